@@ -1,0 +1,390 @@
+// The back end that finds every boundary. An iteration of uv_run is
+//
+//   pending, idle, prepare, poll, pending again, check, close, timers
+//
+// Poll and check are always marked. Each other phase is marked only when it has work, by a pair of
+// markers around that work: the first stamps, and the last looks ahead, since the work in between
+// may have given work to the phases that follow.
+//
+// No marker may keep the loop alive or shorten its sleep. So a marker joins a queue only if that
+// queue has work already, and the timer markers share the deadline of the program's next timer.
+#include "loop/markers.h"
+#include "platform/uv_internals.h"
+
+#ifdef LOOPSCOPE_HOOKS
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <mutex>
+#include <utility>
+
+namespace loopscope {
+namespace {
+
+using EpollWait = int(int, epoll_event*, int, int, const sigset_t*);
+
+// A run nested inside a callback has JavaScript's frames under it, far more than this.
+constexpr uintptr_t kSameDepthBytes = 256;
+constexpr int kLongSleepMs = 250;
+constexpr uint64_t kNoTimerVersion = UINT64_MAX;
+
+class ExactMarkers;
+thread_local ExactMarkers* thread_markers = nullptr;
+
+ImportHook epoll_hook;
+std::mutex epoll_hook_mutex;
+int epoll_hook_users = 0;
+
+int HookedEpollWait(int fd, epoll_event* events, int capacity, int timeout_ms, const sigset_t* mask);
+
+bool AcquireEpollHook() {
+  const std::lock_guard lock(epoll_hook_mutex);
+  epoll_hook_users++;
+  return epoll_hook.Install<EpollWait>("epoll_pwait", HookedEpollWait,
+                                       [](auto... arguments) { return epoll_pwait(arguments...); });
+}
+
+void ReleaseEpollHook() {
+  const std::lock_guard lock(epoll_hook_mutex);
+  if (--epoll_hook_users == 0) epoll_hook.Remove();
+}
+
+class ExactMarkers final : public Markers {
+ public:
+  ExactMarkers(uv_loop_t* loop, MarkerHost& host) : loop_(loop), host_(host) {}
+
+  bool Init() {
+    // uv_poll_init wants a descriptor, which it only checks.
+    const int fd = eventfd(0, EFD_CLOEXEC);
+    if (fd < 0) return false;
+    const auto init_poll = [fd](uv_loop_t* loop, uv_poll_t* handle) { return uv_poll_init(loop, handle, fd); };
+    const bool has_watchers = InitHidden(init_poll, pending_first_, pending_last_);
+    close(fd);
+    if (!has_watchers) return false;
+    uv::SetPendingCallback(pending_first_,
+                           [](uv_poll_t* handle, int, int) { Run<&ExactMarkers::OnPendingFirst>(handle); });
+    uv::SetPendingCallback(pending_last_,
+                           [](uv_poll_t* handle, int, int) { Run<&ExactMarkers::OnPendingLast>(handle); });
+    uv::ReserveStartIds(loop_, 2);
+    return InitHidden(uv_idle_init, idle_first_, idle_last_) &&
+           InitHidden(uv_prepare_init, prepare_first_, prepare_last_) &&
+           InitHidden(uv_check_init, check_first_, check_last_) &&
+           InitHidden(uv_timer_init, timers_first_, timers_last_);
+  }
+
+  void Start(PhaseLog& log) override {
+    log_ = &log;
+    thread_markers = this;
+    AcquireEpollHook();
+    uv_prepare_start(&prepare_last_, Run<&ExactMarkers::OnPrepareLast>);
+    uv_check_start(&check_last_, Run<&ExactMarkers::OnCheckLast>);
+    uv_check_start(&check_first_, Run<&ExactMarkers::OnCheckFirst>);
+    uv::RunLast(prepare_last_);
+    uv::RunLast(check_last_);
+    timer_version_ = kNoTimerVersion;
+  }
+
+  void Stop() override {
+    if (!log_) return;
+    log_ = nullptr;
+    thread_markers = nullptr;
+    polling_ = false;
+    ReleaseEpollHook();
+    StopTimerMarkers();
+    UnlinkPendingMarkers();
+    StopEarlyMarkers();
+    uv_prepare_stop(&prepare_last_);
+    uv_check_stop(&check_first_);
+    uv_check_stop(&check_last_);
+  }
+
+  // uv_run begins with a pass over the timers, and the program has yet to set its own.
+  void ExpectRun() override {
+    StopTimerMarkers();
+    StartTimerMarkers(0);
+  }
+
+  // True from the start of the outermost run's poll until that finds events.
+  bool IsPolling(int fd) const { return polling_ && fd == backend_fd_; }
+
+  int Sleep(epoll_event* events, int capacity, int timeout_ms, const sigset_t* mask) {
+    auto* const wait = epoll_hook.next<EpollWait>();
+    log_->Put(PhaseLog::Word(Code::kSleep, timeout_ms < 0 ? 0 : timeout_ms));
+    // A long sleep is taken in two parts, unknown to libuv, with the chores in between.
+    const bool is_long = timeout_ms < 0 || timeout_ms > 2 * kLongSleepMs;
+    int count = wait(backend_fd_, events, capacity, is_long ? kLongSleepMs : timeout_ms, mask);
+    if (is_long && count == 0) {
+      host_.OnLongSleep();
+      count = wait(backend_fd_, events, capacity, timeout_ms < 0 ? -1 : timeout_ms - kLongSleepMs, mask);
+    }
+    const int error = errno;
+    log_->Put(PhaseLog::Word(Code::kWake, Ticks()));
+    if (count > 0) OnEvents();
+    errno = error;
+    return count;
+  }
+
+  // I/O callbacks are about to run. The loop cannot end before the pending queue is drained, so
+  // here alone the markers join it while it is empty.
+  void OnEvents() {
+    polling_ = false;
+    LinkPendingMarkers();
+  }
+
+ private:
+  template <typename Init, typename... Handles>
+  bool InitHidden(Init init, Handles&... handles) {
+    const auto init_one = [&](auto& handle) {
+      if (init(loop_, &handle) != 0) return false;
+      uv::Hide(handle);
+      handle.data = this;
+      return true;
+    };
+    return (init_one(handles) && ...);
+  }
+
+  // Every marker's libuv callback. A nested uv_run is part of the outer phase: it stamps nothing.
+  template <void (ExactMarkers::*Marker)(), typename Handle>
+  static void Run(Handle* handle) {
+    auto& self = *static_cast<ExactMarkers*>(handle->data);
+    const auto depth = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+    if (depth - self.outer_depth_ + kSameDepthBytes > 2 * kSameDepthBytes && self.IsNested(depth)) [[unlikely]]
+      return;
+    (self.*Marker)();
+  }
+
+  [[gnu::noinline]] bool IsNested(uintptr_t depth) {
+    if (!host_.JavaScriptIsRunning().value_or(depth < outer_depth_)) {
+      outer_depth_ = depth;
+      return false;
+    }
+    StopEarlyMarkers();
+    timer_version_ = kNoTimerVersion;
+    return true;
+  }
+
+  void OnPrepareLast() {
+    if (timers_started_ && uv::TimerVersion(loop_) != timer_version_) [[unlikely]]
+      StopTimerMarkers();
+    uv::RunFirst(check_first_);
+    uv::RunLast(check_last_);
+    polling_ = true;
+    log_->Enter(Code::kPoll);
+  }
+
+  void OnCheckFirst() {
+    polling_ = false;
+    log_->Enter(Code::kCheck);
+  }
+
+  void OnCheckLast() {
+    if (!uv::HasClosingHandles(loop_) || closing_) return AfterClose();
+    log_->Enter(Code::kClose);
+    closing_ = true;
+    uv_idle_init(loop_, &close_last_);
+    close_last_.data = this;
+    uv::CloseLast(reinterpret_cast<uv_handle_t*>(&close_last_), [](uv_handle_t* handle) {
+      auto& self = *static_cast<ExactMarkers*>(handle->data);
+      self.closing_ = false;
+      if (self.log_) Run<&ExactMarkers::AfterClose>(handle);
+    });
+  }
+
+  void AfterClose() {
+    if (uv::TimerVersion(loop_) != timer_version_) {
+      StopTimerMarkers();
+      if (const uint64_t deadline = uv::NextDeadline(loop_); deadline != UINT64_MAX) StartTimerMarkers(deadline);
+      timer_version_ = uv::TimerVersion(loop_);
+    }
+    AfterTimers();
+  }
+
+  // Both sort ahead of every timer of the program's that has the same deadline.
+  void StartTimerMarkers(uint64_t deadline) {
+    uv::StartTimerAt(timers_first_, Run<&ExactMarkers::OnTimersFirst>, deadline, 0);
+    uv::StartTimerAt(timers_last_, OnTimersLastCalled, deadline, 1);
+    timers_started_ = true;
+  }
+
+  void StopTimerMarkers() {
+    timer_version_ = kNoTimerVersion;
+    if (!timers_started_) return;
+    timers_started_ = false;
+    // Not every libuv takes a stopped timer off its list of due ones.
+    if (std::exchange(last_timer_is_due_, false)) uv::Unlink(uv::ReadyLink(timers_last_));
+    uv_timer_stop(&timers_first_);
+    uv_timer_stop(&timers_last_);
+  }
+
+  // Sends the last marker from second place to the end of the due timers.
+  void OnTimersFirst() {
+    timer_version_ = kNoTimerVersion;
+    if (uv_is_active(reinterpret_cast<uv_handle_t*>(&timers_last_))) {
+      // This libuv runs timers straight off the heap.
+      uv_timer_stop(&timers_last_);
+      if (!FollowDueTimers()) return AfterTimers();
+    } else {
+      uv::Link& link = uv::ReadyLink(timers_last_);
+      if (uv::IsOnlyItem(link)) return;
+      uv::MoveToTail(*link.prev, link);
+      last_timer_is_due_ = true;
+    }
+    log_->Enter(Code::kTimers);
+  }
+
+  bool FollowDueTimers() {
+    if (uv::NextDeadline(loop_) > uv_now(loop_)) return false;
+    uv_timer_start(&timers_last_, OnTimersLastCalled, 0, 0);
+    runs_timers_off_heap_ = true;
+    return true;
+  }
+
+  static void OnTimersLastCalled(uv_timer_t* handle) {
+    static_cast<ExactMarkers*>(handle->data)->last_timer_is_due_ = false;
+    Run<&ExactMarkers::OnTimersLast>(handle);
+  }
+
+  void OnTimersLast() {
+    if (!runs_timers_off_heap_ || !FollowDueTimers()) AfterTimers();
+  }
+
+  void AfterTimers() {
+    if (!uv::IsEmpty(uv::PendingQueue(loop_))) [[unlikely]] {
+      UnlinkPendingMarkers();
+      if (!uv::IsEmpty(uv::PendingQueue(loop_))) LinkPendingMarkers();
+    }
+    AfterPending();
+  }
+
+  void LinkPendingMarkers() {
+    uv::MoveToHead(uv::PendingQueue(loop_), uv::PendingLink(pending_last_));
+    uv::MoveToHead(uv::PendingQueue(loop_), uv::PendingLink(pending_first_));
+  }
+
+  void UnlinkPendingMarkers() {
+    uv::Unlink(uv::PendingLink(pending_first_));
+    uv::Unlink(uv::PendingLink(pending_last_));
+  }
+
+  bool IsAfterPoll() const { return log_->phase() == Code::kPoll || log_->phase() == Code::kPendingAfterPoll; }
+
+  void OnPendingFirst() {
+    uv::Link& link = uv::PendingLink(pending_last_);
+    if (uv::IsOnlyItem(link)) {
+      uv::Unlink(link);
+      return OnPendingLast();
+    }
+    uv::MoveToTail(*link.prev, link);
+    if (log_->phase() != Code::kPendingAfterPoll) log_->Enter(IsAfterPoll() ? Code::kPendingAfterPoll : Code::kPending);
+  }
+
+  void OnPendingLast() {
+    // What these callbacks have added to the queue runs after the next poll, or in libuv's next round.
+    if (!uv::IsEmpty(uv::PendingQueue(loop_))) LinkPendingMarkers();
+    if (IsAfterPoll()) return uv::RunFirst(check_first_);
+    AfterPending();
+  }
+
+  // Node's own idle and prepare handles are housekeeping, and run nothing of the program's.
+  template <typename Handle>
+  bool HasWork(Handle& marker) const {
+    return uv::AnyStarted(marker, [this](const Handle& handle) {
+      return handle.data != this && !node_.Contains(uv::CallbackOf(handle));
+    });
+  }
+
+  void AfterPending() {
+    if (early_started_) [[unlikely]]
+      StopEarlyMarkers();
+    if (HasWork(idle_first_)) [[unlikely]] {
+      early_started_ = true;
+      uv_idle_start(&idle_last_, Run<&ExactMarkers::OnIdleLast>);
+      uv_idle_start(&idle_first_, Run<&ExactMarkers::OnIdleFirst>);
+      uv::RunLast(idle_last_);
+    }
+    AfterIdle();
+  }
+
+  // The idle markers stop before libuv works out how long to sleep.
+  void OnIdleFirst() {
+    uv_idle_stop(&idle_first_);
+    log_->Enter(Code::kIdle);
+  }
+
+  void OnIdleLast() {
+    StopEarlyMarkers();
+    AfterIdle();
+  }
+
+  void AfterIdle() {
+    uv::RunLast(prepare_last_);
+    if (HasWork(prepare_first_)) [[unlikely]] {
+      early_started_ = true;
+      uv_prepare_start(&prepare_first_, Run<&ExactMarkers::OnPrepareFirst>);
+    }
+  }
+
+  void OnPrepareFirst() { log_->Enter(Code::kPrepare); }
+
+  void StopEarlyMarkers() {
+    early_started_ = false;
+    uv_idle_stop(&idle_first_);
+    uv_idle_stop(&idle_last_);
+    uv_prepare_stop(&prepare_first_);
+  }
+
+  uv_loop_t* const loop_;
+  PhaseLog* log_ = nullptr;
+  uintptr_t outer_depth_ = 0;                 // The stack address at which the outermost run calls markers.
+  uint64_t timer_version_ = kNoTimerVersion;  // The timers as they were when their markers were placed.
+  const int backend_fd_ = uv_backend_fd(loop_);
+  bool polling_ = false;
+  bool closing_ = false;
+  bool timers_started_ = false;
+  bool last_timer_is_due_ = false;
+  bool early_started_ = false;  // The idle markers, or prepare_first_.
+  bool runs_timers_off_heap_ = false;
+  const LoadedObject& node_ = LoadedObject::Node();
+  MarkerHost& host_;
+
+  uv_prepare_t prepare_first_{}, prepare_last_{};
+  uv_check_t check_first_{}, check_last_{};
+  uv_idle_t idle_first_{}, idle_last_{}, close_last_{};
+  uv_timer_t timers_first_{}, timers_last_{};
+  uv_poll_t pending_first_{}, pending_last_{};
+};
+
+int HookedEpollWait(int fd, epoll_event* events, int capacity, int timeout_ms, const sigset_t* mask) {
+  if (timeout_ms != 0) {
+    ExactMarkers* markers = thread_markers;
+    if (markers && markers->IsPolling(fd)) return markers->Sleep(events, capacity, timeout_ms, mask);
+  }
+  const int count = epoll_hook.next<EpollWait>()(fd, events, capacity, timeout_ms, mask);
+  if (count > 0) {
+    ExactMarkers* markers = thread_markers;
+    if (markers && markers->IsPolling(fd)) markers->OnEvents();
+  }
+  return count;
+}
+
+}  // namespace
+
+std::unique_ptr<Markers> MakeExactMarkers(uv_loop_t* loop, MarkerHost& host) {
+  if (!uv::IsSupported()) return nullptr;
+  const bool can_hook = AcquireEpollHook();
+  ReleaseEpollHook();
+  auto markers = std::make_unique<ExactMarkers>(loop, host);
+  if (!can_hook || !markers->Init()) return nullptr;
+  return markers;
+}
+
+}  // namespace loopscope
+
+#else
+
+std::unique_ptr<loopscope::Markers> loopscope::MakeExactMarkers(uv_loop_t*, MarkerHost&) { return nullptr; }
+
+#endif

@@ -1,0 +1,98 @@
+#include "v8/profiler.h"
+
+#include <uv.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "v8/stack_reader.h"
+
+namespace loopscope {
+namespace {
+
+constexpr int kIntervalUs = 10'000;
+
+std::string_view Name(const char* text) { return std::string_view(text).substr(0, kMaxNameBytes); }
+
+}  // namespace
+
+Profiler::Profiler(v8::Isolate* isolate, ProbeHost& host)
+    : isolate_(isolate), host_(host), profiler_(v8::CpuProfiler::New(isolate)) {
+  const uint64_t start_ns = uv_hrtime();
+  profiler_->SetSamplingInterval(kIntervalUs);
+  profiler_->SetUsePreciseSampling(false);
+  StartPair();
+  recorded_until_ns_ = uv_hrtime();
+  host_.Record({Tag::kOverhead, start_ns, {recorded_until_ns_ - start_ns}});
+}
+
+Profiler::~Profiler() {
+  const std::lock_guard lock(mutex_);
+  StopAll(running_, UINT64_MAX);
+  profiler_->Dispose();
+}
+
+// Starting a profile takes a sample of its own, which is no part of the program's profile.
+void Profiler::StartPair() {
+  const v8::HandleScope scope(isolate_);
+  for (int count = 0; count < 2; count++) {
+    const auto result = profiler_->Start(v8::CpuProfilingOptions(v8::kLeafNodeLineNumbers));
+    if (result.status == v8::CpuProfilingStatus::kStarted) running_.push_back(result.id);
+  }
+}
+
+void Profiler::Harvest() {
+  const std::lock_guard lock(mutex_);
+  const uint64_t start_ns = uv_hrtime();
+  const auto finished = std::exchange(running_, {});
+  StartPair();
+  StopAll(finished, start_ns);
+  recorded_until_ns_ = uv_hrtime();
+  const uint64_t duration_ns = recorded_until_ns_ - start_ns;
+  if (duration_ns > 1'000'000) host_.Record({Tag::kOverhead, start_ns, {duration_ns}});
+}
+
+void Profiler::StopAll(const std::vector<v8::ProfilerId>& ids, uint64_t until_ns) {
+  for (const v8::ProfilerId id : ids) {
+    v8::CpuProfile* profile = profiler_->Stop(id);
+    if (!profile) continue;
+    RecordSamples(*profile, until_ns);
+    profile->Delete();
+  }
+  if (rescued_) std::exchange(rescued_, nullptr)->Delete();
+}
+
+// Stopping a profile that is not the last touches only state that V8 guards with its own lock.
+void Profiler::Rescue() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || running_.size() < 2) return;
+  rescued_ = profiler_->Stop(running_.back());
+  running_.pop_back();
+  if (rescued_) RecordSamples(*rescued_, UINT64_MAX);
+}
+
+void Profiler::RecordSamples(const v8::CpuProfile& profile, uint64_t until_ns) {
+  // The profile has only just ended, which shows how far apart the two clocks are.
+  const int64_t gap_ns = static_cast<int64_t>(uv_hrtime()) - profile.GetEndTime() * 1000;
+  const int64_t offset_ns = std::abs(gap_ns) < 1'000'000'000 ? 0 : gap_ns;
+  std::vector<Frame> stack;
+  const uint64_t from_ns = recorded_until_ns_;
+  for (int index = 0; index < profile.GetSamplesCount(); index++) {
+    const uint64_t time_ns = profile.GetSampleTimestamp(index) * 1000 + offset_ns;
+    if (time_ns <= from_ns || time_ns + 1000 > until_ns) continue;
+    recorded_until_ns_ = std::max(recorded_until_ns_, time_ns);
+    stack.clear();
+    for (const auto* node = profile.GetSample(index); node->GetParent(); node = node->GetParent()) {
+      // Leaves out "(program)", "(idle)" and "(garbage collector)": the trace has those exactly.
+      if (node->GetSourceType() == v8::CpuProfileNode::kInternal ||
+          node->GetSourceType() == v8::CpuProfileNode::kUnresolved)
+        continue;
+      stack.push_back({Name(node->GetFunctionNameStr()), Name(node->GetScriptResourceNameStr()),
+                       static_cast<uint32_t>(node->GetLineNumber()), static_cast<uint32_t>(node->GetColumnNumber())});
+    }
+    if (!stack.empty()) host_.Record({Tag::kSample, time_ns, {kIntervalUs}, {}, stack});
+  }
+}
+
+}  // namespace loopscope

@@ -1,0 +1,72 @@
+#include "v8/stack_reader.h"
+
+#include <node.h>
+#include <uv.h>
+
+namespace loopscope {
+namespace {
+
+constexpr size_t kMaxSourceMapBytes = 1 << 20;
+constexpr size_t kMaxScriptsSeen = 4096;
+
+// A trace holds no source code, so the array of "sourcesContent" is emptied.
+void DropSourcesContent(std::string& json) {
+  const size_t key = json.find("\"sourcesContent\"");
+  const size_t open = key == std::string::npos ? key : json.find_first_not_of(": \t\r\n", key + 16);
+  if (open == std::string::npos || json[open] != '[') return;
+  size_t close = open;
+  for (bool in_string = false; close < json.size() && (in_string || json[close] != ']'); close++) {
+    if (json[close] == '"') in_string = !in_string;
+    if (json[close] == '\\') close++;
+  }
+  json.erase(open + 1, close - open - 1);
+}
+
+}  // namespace
+
+std::span<const Frame> StackReader::Read(int most_frames) {
+  frames_.clear();
+  texts_.clear();
+  if (!isolate_->InContext()) return frames_;
+  const v8::HandleScope scope(isolate_);
+  constexpr auto kOptions = static_cast<v8::StackTrace::StackTraceOptions>(
+      v8::StackTrace::kOverview | v8::StackTrace::kExposeFramesAcrossSecurityOrigins);
+  const auto stack = v8::StackTrace::CurrentStackTrace(isolate_, most_frames, kOptions);
+  for (int index = 0; index < stack->GetFrameCount(); index++) {
+    const auto frame = stack->GetFrame(isolate_, index);
+    frames_.push_back({Keep(frame->GetFunctionName()), Keep(frame->GetScriptName()),
+                       static_cast<uint32_t>(frame->GetLineNumber()), static_cast<uint32_t>(frame->GetColumn())});
+    if (scripts_seen_.size() < kMaxScriptsSeen && scripts_seen_.insert(frame->GetScriptId()).second) {
+      RecordSourceMap(frame, frames_.back().file);
+    }
+  }
+  return frames_;
+}
+
+std::string_view StackReader::Keep(v8::Local<v8::String> text) {
+  if (text.IsEmpty()) return {};
+  const v8::String::Utf8Value utf8(isolate_, text);
+  return texts_.emplace_back(std::string_view(*utf8, utf8.length()).substr(0, kMaxNameBytes));
+}
+
+// Loaders such as tsx compile in memory, so their maps exist nowhere but in the script itself.
+void StackReader::RecordSourceMap(v8::Local<v8::StackFrame> frame, std::string_view file) {
+  if (file.starts_with("node:") || file.find("node_modules") != std::string_view::npos) return;
+  const auto url = frame->GetScriptSourceMappingURL();
+  if (url.IsEmpty() || static_cast<size_t>(url->Length()) > 4 * kMaxSourceMapBytes) return;
+  const v8::String::Utf8Value utf8(isolate_, url);
+  const std::string_view text(*utf8, utf8.length());
+  const size_t marker = text.find(";base64,");
+  v8::Local<v8::String> base64;
+  if (!text.starts_with("data:") || marker == std::string_view::npos ||
+      !v8::String::NewFromUtf8(isolate_, &text[marker] + 8).ToLocal(&base64)) {
+    return;
+  }
+  std::string json(text.size(), '\0');
+  json.resize(std::max<ssize_t>(0, node::DecodeWrite(isolate_, json.data(), json.size(), base64, node::BASE64)));
+  DropSourcesContent(json);
+  const Frame script{{}, file, 0, 0};
+  if (json.size() <= kMaxSourceMapBytes) host_.Record({Tag::kSourceMap, uv_hrtime(), {}, json, {&script, 1}});
+}
+
+}  // namespace loopscope

@@ -1,0 +1,37 @@
+// Reads the JavaScript stack from inside an interrupt or a native call. On the loop's thread.
+#pragma once
+
+#include <v8.h>
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "probes.h"
+
+namespace loopscope {
+
+class StackReader {
+ public:
+  StackReader(v8::Isolate* isolate, ProbeHost& host) : isolate_(isolate), host_(host) {}
+
+  // Innermost first. Valid until the next call.
+  std::span<const Frame> Read(int most_frames);
+
+ private:
+  std::string_view Keep(v8::Local<v8::String> text);
+  void RecordSourceMap(v8::Local<v8::StackFrame> frame, std::string_view file);
+
+  v8::Isolate* const isolate_;
+  ProbeHost& host_;
+  std::vector<Frame> frames_;
+  std::deque<std::string> texts_;
+  std::unordered_set<int> scripts_seen_;
+};
+
+// Names are cut at this many bytes: a script's name can be a whole data: URL.
+constexpr size_t kMaxNameBytes = 1024;
+
+}  // namespace loopscope

@@ -1,0 +1,87 @@
+// Does, for the tests, what only native code can: idle, prepare and check handles, a nested run,
+// and pool requests that Node never makes.
+#include <napi.h>
+#include <uv.h>
+
+#include <vector>
+
+namespace {
+
+using Info = const Napi::CallbackInfo&;
+
+uv_loop_t* LoopOf(Napi::Env env) {
+  uv_loop_t* loop = nullptr;
+  napi_get_uv_event_loop(env, &loop);
+  return loop;
+}
+
+template <typename Native>
+struct Owner {
+  Native native{};
+  Napi::FunctionReference callback;
+
+  static Native* Make(Napi::Value function) {
+    return &(new Owner{{}, Napi::Persistent(function.As<Napi::Function>())})->native;
+  }
+  static Owner* Of(void* native) { return static_cast<Owner*>(native); }
+
+  // True if JavaScript returned true.
+  bool Call(int argument) {
+    const Napi::Env env = callback.Env();
+    const Napi::HandleScope scope(env);
+    napi_value function = callback.Value(), value = Napi::Number::New(env, argument), result = nullptr;
+    bool again = false;
+    if (napi_make_callback(env, nullptr, function, function, 1, &value, &result) == napi_ok)
+      napi_get_value_bool(env, result, &again);
+    return again;
+  }
+
+  static void Finish(Native* request, int status) {
+    Of(request)->Call(status);
+    delete Of(request);
+  }
+};
+
+// Calls back in every iteration for as long as the callback returns true.
+template <typename Handle, auto kInit, auto kStart>
+void StartHandle(Info info) {
+  Handle* handle = Owner<Handle>::Make(info[0]);
+  kInit(LoopOf(info.Env()), handle);
+  kStart(handle, [](Handle* running) {
+    if (Owner<Handle>::Of(running)->Call(0)) return;
+    uv_close(reinterpret_cast<uv_handle_t*>(running), [](uv_handle_t* closed) { delete Owner<Handle>::Of(closed); });
+  });
+}
+
+// sleep(milliseconds, cancel, callback)
+void Sleep(Info info) {
+  uv_work_t* request = Owner<uv_work_t>::Make(info[2]);
+  request->data = reinterpret_cast<void*>(static_cast<uintptr_t>(info[0].As<Napi::Number>().Uint32Value()));
+  const auto work = [](uv_work_t* running) {
+    uv_sleep(static_cast<unsigned>(reinterpret_cast<uintptr_t>(running->data)));
+  };
+  uv_queue_work(LoopOf(info.Env()), request, work, Owner<uv_work_t>::Finish);
+  if (info[1].ToBoolean()) uv_cancel(reinterpret_cast<uv_req_t*>(request));
+}
+
+void Random(Info info) {
+  uv_random_t* request = Owner<uv_random_t>::Make(info[0]);
+  const auto done = [](uv_random_t* finished, int status, void*, size_t) {
+    Owner<uv_random_t>::Finish(finished, status);
+  };
+  uv_random(LoopOf(info.Env()), request, static_cast<void*>(&request->data), sizeof request->data, 0, done);
+}
+
+Napi::Object Init(Napi::Env env, Napi::Object exports) {
+  exports.Set("idle", Napi::Function::New(env, StartHandle<uv_idle_t, uv_idle_init, uv_idle_start>));
+  exports.Set("prepare", Napi::Function::New(env, StartHandle<uv_prepare_t, uv_prepare_init, uv_prepare_start>));
+  exports.Set("check", Napi::Function::New(env, StartHandle<uv_check_t, uv_check_init, uv_check_start>));
+  exports.Set("sleep", Napi::Function::New(env, Sleep));
+  exports.Set("random", Napi::Function::New(env, Random));
+  exports.Set("runOnce", Napi::Function::New(env, [](Info info) { uv_run(LoopOf(info.Env()), UV_RUN_ONCE); }));
+  return exports;
+}
+
+}  // namespace
+
+NODE_API_MODULE(test_addon, Init)
