@@ -1,0 +1,117 @@
+// Decides a stall's cause and culprit from the evidence.
+import type { Frame, StallCause } from '../events';
+import { MS } from '../units';
+import { type Activity, mainActivity } from './activity';
+import { blame, type WeightedStack } from './culprit';
+import { type Evidence, totalWithin } from './evidence';
+import { isRuntime } from './frames';
+import type { Stack } from './observer';
+import type { StackResolver } from './stack-resolver';
+import type { TimeSplit } from './time-split';
+
+export interface Diagnosis {
+  cause: StallCause;
+  culprit?: Frame;
+  stack: Frame[];
+  callbacks?: number;
+}
+
+export interface Suspect {
+  startNs: number;
+  endNs: number;
+  thresholdNs: number;
+  split: TimeSplit;
+  evidence: Evidence;
+  stacks: StackResolver;
+}
+
+/** Running JavaScript serves an interrupt within microseconds. Later, it has left the native call that was to blame. */
+const TIMELY_NS = 0.15 * MS;
+
+/** The stacks that can be trusted to show what ran between two moments. */
+export function trustedStacks({ evidence, stacks }: Suspect, fromNs: number, toNs: number): Stack[] {
+  const isWithin = (item: { timeNs: number }): boolean => item.timeNs >= fromNs && item.timeNs <= toNs;
+  const samples = evidence.samples.filter(isWithin).map(({ stack }) => stacks.resolve(stack));
+  const probes = evidence.probes.filter(isWithin);
+  const timely = probes.filter((probe) => probe.lateNs <= TIMELY_NS);
+  // A profile may not have been harvested yet, as in a hang.
+  if (samples.length > 0 && samples.length * 3 >= timely.length) return samples;
+  // Probes miss native calls, so they count only if they saw most of the time.
+  const unseenNs = Math.max(0, toNs - (probes.at(-1)?.timeNs ?? fromNs) - 10 * MS - (toNs - fromNs) / 32);
+  const lateNs = probes.reduce(
+    (sum, probe) => sum + (probe.lateNs > TIMELY_NS ? Math.min(probe.lateNs, probe.timeNs - fromNs) : 0),
+    0,
+  );
+  const missedNs = lateNs + unseenNs - totalWithin(evidence.pauses, fromNs, toNs);
+  if (timely.length * 3 < probes.length || missedNs > (toNs - fromNs) / 2) return samples;
+  return timely.flatMap(({ stack }) => (stack ? [stacks.resolve(stack)] : []));
+}
+
+/** Cached files are read on the CPU, so being blocked is not the only sign of synchronous I/O. */
+function isInSyncIo(stack: Stack): boolean {
+  const end = stack.findIndex((frame) => !isRuntime(frame));
+  return stack
+    .slice(0, end < 0 ? undefined : end)
+    .some((frame) => frame.function.endsWith('Sync') && /^node:(internal\/)?(fs|child_process)\b/.test(frame.file));
+}
+
+function isGarbageCollection({ evidence, startNs, endNs, thresholdNs }: Suspect): boolean {
+  // Any busy loop is full of small scavenges. They are its own cost.
+  const pauses = evidence.pauses.filter((pause) => pause.kind !== 'minor' || pause.durationNs >= thresholdNs / 10);
+  const durationNs = endNs - startNs;
+  const share = totalWithin(pauses, startNs, endNs) / durationNs;
+  if (share >= 0.8) return true;
+  // So are the pauses inside one native call that builds a large result, such as JSON.parse.
+  const probes = evidence.probes.filter((probe) => probe.timeNs > startNs && probe.timeNs - probe.lateNs < endNs);
+  const silences = probes.map((probe) => [
+    Math.max(startNs, probe.timeNs - probe.lateNs),
+    Math.min(endNs, probe.timeNs),
+  ]);
+  silences.push([Math.min(endNs, probes.at(-1)?.timeNs ?? startNs) + 10 * MS, endNs]);
+  const nativeNs = Math.max(
+    ...silences.map(([fromNs, toNs]) => toNs - fromNs - totalWithin(evidence.pauses, fromNs, toNs)),
+  );
+  return share >= 0.45 && nativeNs < durationNs * 0.15;
+}
+
+function wasDescheduled({ split, startNs, endNs, thresholdNs }: Suspect): boolean {
+  const durationNs = endNs - startNs;
+  const descheduledNs = split.descheduledNs ?? 0;
+  // If the rest is a stall by itself, the program has more to answer for than the machine.
+  return descheduledNs >= durationNs * (durationNs - descheduledNs < thresholdNs ? 0.5 : 0.8);
+}
+
+function causeOf(suspect: Suspect, activity: Activity, stacks: readonly Stack[]): StallCause {
+  if (isGarbageCollection(suspect)) return 'gc';
+  const { blockedNs = 0, descheduledNs = 0 } = suspect.split;
+  const ownNs = Math.min(suspect.endNs - suspect.startNs - descheduledNs, activity.toNs - activity.fromNs);
+  if (blockedNs >= ownNs / 2 || stacks.filter(isInSyncIo).length * 2 > stacks.length) return 'sync-io';
+  return activity.kind;
+}
+
+export function diagnose(suspect: Suspect): Diagnosis {
+  if (wasDescheduled(suspect)) return { cause: 'descheduled', stack: [] };
+  const { evidence, startNs, endNs, thresholdNs } = suspect;
+  const isWithin = (item: { timeNs: number }): boolean => item.timeNs > startNs && item.timeNs <= endNs;
+  const probes = evidence.probes.filter(isWithin);
+  const activity = mainActivity(probes, startNs, endNs, thresholdNs);
+  const stacks = trustedStacks(suspect, activity.fromNs, activity.toNs);
+  const cause = causeOf(suspect, activity, stacks);
+  // With no probe, silence means a native call only if the watchdog was there to ask.
+  const wasWatched = probes.length > 1 || evidence.usage.some(isWithin) || evidence.samples.some(isWithin);
+  if (cause === 'long-callback' && !wasWatched) return { cause: 'unknown', stack: [] };
+
+  const weighted = (cause === 'gc' ? trustedStacks(suspect, startNs, endNs) : stacks).map(
+    (stack): WeightedStack => ({ stack, weight: 1 }),
+  );
+  const { culprit, stack } = blame(weighted, cause !== 'long-callback' && cause !== 'sync-io');
+  const isCounted = cause === activity.kind && activity.count > 0;
+  return {
+    cause,
+    ...(culprit && { culprit: { ...culprit } }),
+    stack: stack.map((frame) => ({ ...frame })),
+    ...(isCounted && {
+      callbacks: Math.round((activity.count * (activity.toNs - activity.fromNs)) / activity.countedNs),
+    }),
+  };
+}

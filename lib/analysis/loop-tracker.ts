@@ -1,0 +1,139 @@
+import { Flag, type Note, PhaseId, Tag } from '../format/records';
+import { CUT_SHORT, type LoopInfo, type LoopSink } from '../format/streams';
+import { lostWithin, overlapNs, type TraceContext, touches } from './context';
+import { withEmptyPhases } from './empty-phases';
+import type { LoopObserver } from './observer';
+import { StallTracker, toDrainEvent, toGcEvent } from './stall-tracker';
+import type { Youth } from './startup';
+
+const { script: SCRIPT, poll: POLL, timers: TIMERS } = PhaseId;
+
+/** Finds the busy stretches in one loop's phases, and passes everything in range to an observer. */
+export class LoopTracker implements LoopSink {
+  private readonly stalls: StallTracker;
+  private readonly phases: Pick<LoopObserver, 'phase'>;
+  private readonly fromNs: number;
+  private readonly toNs: number;
+  private readonly youth: Youth | undefined;
+  // The open stretch, and the phase that has taken most of it.
+  private stretchStartNs: number;
+  private longestPhase = 0;
+  private longestNs = -1;
+
+  constructor(
+    private readonly info: LoopInfo,
+    private readonly observer: LoopObserver,
+    private readonly context: TraceContext,
+  ) {
+    this.stalls = new StallTracker(info, observer, context);
+    this.phases =
+      (info.flags & (Flag.allPhases | Flag.portable)) === Flag.allPhases ? withEmptyPhases(info, observer) : observer;
+    this.fromNs = context.range.fromNs;
+    this.toNs = context.range.toNs;
+    this.stretchStartNs = info.startNs;
+    this.youth =
+      info.flags & Flag.beganLoading && info.fromItsStart
+        ? { isFirstStretch: true, idleNs: 0, onlyPolled: true }
+        : undefined;
+  }
+
+  phase(phase: number, startNs: number, durationNs: number, waitNs: number, next: number): void {
+    const endNs = startNs + durationNs;
+    if (startNs >= this.fromNs && endNs <= this.toNs) this.phases.phase?.(phase, startNs, durationNs, waitNs);
+    else this.reportClipped(phase, startNs, endNs, waitNs);
+
+    const { youth } = this;
+    if (waitNs > 0) {
+      this.stretchStartNs = startNs + waitNs;
+      if (youth && this.info.poolQueued <= 0 && this.info.poolRunning <= 0) youth.idleNs += waitNs;
+    }
+    if (youth && phase === TIMERS) youth.onlyPolled = false;
+    if (durationNs - waitNs > this.longestNs) {
+      this.longestNs = durationNs - waitNs;
+      this.longestPhase = phase;
+    }
+    // Time outside the loop is a stretch of its own.
+    if (next === POLL || next <= SCRIPT || phase === SCRIPT) this.endStretch(endNs, next === CUT_SHORT);
+  }
+
+  private reportClipped(phase: number, startNs: number, endNs: number, waitNs: number): void {
+    const { fromNs, toNs } = this;
+    const durationNs = overlapNs(startNs, endNs, fromNs, toNs);
+    if (durationNs > 0)
+      this.phases.phase?.(
+        phase,
+        Math.max(startNs, fromNs),
+        durationNs,
+        overlapNs(startNs, startNs + waitNs, fromNs, toNs),
+      );
+  }
+
+  private endStretch(endNs: number, ongoing: boolean): void {
+    const { stretchStartNs: startNs, youth } = this;
+    if (endNs - startNs >= this.info.stallThresholdNs) {
+      this.stalls.add({ startNs, endNs, phase: this.longestPhase, ongoing, youth: youth && { ...youth } });
+    } else if (endNs > this.fromNs && startNs < this.toNs) {
+      const fromNs = Math.max(startNs, this.fromNs);
+      const durationNs = Math.min(endNs, this.toNs) - fromNs;
+      if (youth?.isFirstStretch) this.observer.startup?.(fromNs, durationNs);
+      else this.observer.delay?.(fromNs, durationNs);
+    }
+    if (youth) youth.isFirstStretch = false;
+    this.stretchStartNs = endNs;
+    this.longestNs = -1;
+  }
+
+  note(note: Note): void {
+    const { observer, context } = this;
+    const { tag, timeNs, text, stack, values } = note;
+    const isEveryDrain = tag === Tag.drain && (this.info.flags & Flag.everyDrain) !== 0;
+    if (!isEveryDrain) this.stalls.note(note);
+    if (tag === Tag.sourceMap && stack) context.stacks.addMap(stack.file, text);
+    else if (tag === Tag.dropped) this.reportLost(values[0], timeNs, 0);
+    else if (tag === Tag.handles && timeNs <= this.toNs) observer.handles?.(timeNs, parseCounts(text));
+    else if (!touches(context.range, timeNs, timeNs + (tag === Tag.gc || tag === Tag.drain ? values[0] : 0))) return;
+    else if (tag === Tag.mark) observer.mark?.({ type: 'mark', name: text, startNs: timeNs });
+    else if (tag === Tag.gc) observer.gc?.(toGcEvent(note));
+    else if (isEveryDrain) observer.microtasks?.(toDrainEvent(note));
+    else if (tag === Tag.sample && stack && timeNs >= this.info.startNs)
+      observer.sample?.(timeNs, values[0] * 1000, context.stacks.resolve(stack));
+  }
+
+  lost(count: number, startNs: number, durationNs: number): void {
+    if (startNs > this.stretchStartNs) this.endStretch(startNs, false);
+    this.stretchStartNs = startNs + durationNs;
+    this.reportLost(count, startNs, durationNs);
+  }
+
+  private reportLost(count: number, startNs: number, durationNs: number): void {
+    const lost = lostWithin(this.context.range, count, startNs, durationNs);
+    if (lost) this.observer.lost?.(lost);
+  }
+
+  private openStretchStartNs(): number {
+    const { open } = this.info;
+    return open.waitNs > 0 ? open.startNs + open.waitNs : this.stretchStartNs;
+  }
+
+  chunkEnd(): void {
+    this.stalls.chunkEnd(this.openStretchStartNs());
+  }
+
+  pause(): void {
+    const { open, endNs, stallThresholdNs } = this.info;
+    const startNs = this.openStretchStartNs();
+    if (endNs - startNs < stallThresholdNs) return;
+    const phase = endNs - open.startNs - open.waitNs > this.longestNs ? open.phase : this.longestPhase;
+    this.stalls.announce({ startNs, endNs, phase, ongoing: true, youth: this.youth });
+  }
+
+  end(): void {
+    this.stalls.reportUntil(Infinity);
+    this.observer.end?.();
+  }
+}
+
+/** From "tcp=2 timer=1". */
+function parseCounts(text: string): Record<string, number> {
+  return Object.fromEntries([...text.matchAll(/(\w+)=(\d+)/g)].map(([, name, count]) => [name, Number(count)]));
+}

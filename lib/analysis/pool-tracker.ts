@@ -1,0 +1,96 @@
+import { type Note, type RawStack, Tag, TaskFlag } from '../format/records';
+import type { PoolSink, StreamInfo, TaskRecord } from '../format/streams';
+import { lostWithin, type TraceContext, touches } from './context';
+import type { OutstandingTask, PoolObserver, PoolState, Stack } from './observer';
+
+/** Stacks of tasks that have not finished. Sampling is slow enough never to reach it. */
+const MAX_SITES = 10_000;
+
+/** Joins a pool's tasks to their submit stacks, and reports those that never finish. */
+export class PoolTracker implements PoolSink {
+  private readonly sites = new Map<number, RawStack>();
+  private state: PoolState | undefined;
+  private stateIsNew = false;
+  private chunkStartNs: number;
+
+  constructor(
+    private readonly info: StreamInfo,
+    private readonly observer: PoolObserver,
+    private readonly context: TraceContext,
+  ) {
+    this.chunkStartNs = info.startNs;
+  }
+
+  task(task: TaskRecord): void {
+    const stack = task.site === 0 ? undefined : this.stackOf(task.site);
+    if (stack) this.sites.delete(task.site);
+    const submitNs = task.waitNs > 0 ? task.startNs - task.waitNs : task.startNs;
+    if (touches(this.context.range, submitNs, task.startNs + task.durationNs)) this.observer.task?.(task, stack);
+  }
+
+  note({ tag, timeNs, text, stack, values }: Note): void {
+    if (tag === Tag.site && stack) {
+      if (this.sites.size >= MAX_SITES) this.sites.clear();
+      this.sites.set(values[0], stack);
+    } else if (tag === Tag.dropped) {
+      this.lost(values[0], timeNs, 0);
+    } else if (tag === Tag.poolState) {
+      const [size, queued, running, peakQueued, cores, runningNs, runnableNs] = values;
+      const demandNs = runningNs + runnableNs || undefined;
+      this.state = {
+        timeNs,
+        size: size || undefined,
+        queued,
+        running,
+        peakQueued,
+        cores: cores || undefined,
+        demandNs,
+        outstanding: [],
+      };
+      this.stateIsNew = true;
+    } else if (tag === Tag.outstanding && this.state) {
+      const [thread, waitedNs, flags, site] = values;
+      const task: OutstandingTask = {
+        name: this.context.names.of(text),
+        poolThread: thread - 1,
+        threadId: -1,
+        // Of a task that is still queued, the wait so far is known even if it began before tracing.
+        waitNs: flags & TaskFlag.queuedBeforeTracing && thread > 0 ? -1 : waitedNs,
+        startNs: timeNs,
+        durationNs: Math.max(0, this.state.timeNs - timeNs),
+        callbackDelayNs: -1,
+        flags,
+        site,
+        stack: this.stackOf(site),
+      };
+      this.state.outstanding.push(task);
+    }
+  }
+
+  lost(count: number, startNs: number, durationNs: number): void {
+    const lost = lostWithin(this.context.range, count, startNs, durationNs);
+    if (lost) this.observer.lost?.(lost);
+  }
+
+  chunkEnd(): void {
+    const { state } = this;
+    if (state && this.stateIsNew && touches(this.context.range, this.chunkStartNs, state.timeNs))
+      this.observer.state?.(state);
+    this.chunkStartNs = this.info.endNs;
+    this.stateIsNew = false;
+  }
+
+  pause(): void {}
+
+  end(): void {
+    for (const task of this.state?.outstanding ?? []) {
+      if (task.poolThread >= 0) this.task(task);
+    }
+    this.observer.end?.();
+  }
+
+  private stackOf(site: number): Stack | undefined {
+    const raw = this.sites.get(site);
+    return raw && this.context.stacks.resolve(raw);
+  }
+}

@@ -1,0 +1,42 @@
+// Tells the loading of a program from its work.
+
+import type { Frame } from '../events';
+import { MS, SECOND } from '../units';
+import type { Diagnosis } from './diagnosis';
+import { isRuntime } from './frames';
+import type { Stack } from './observer';
+
+/** How far a loop that was traced from its birth had come when a stretch began. */
+export interface Youth {
+  isFirstStretch: boolean;
+  /** The time it had slept with the pool idle, and so not merely waiting for a module's file. */
+  idleNs: number;
+  /** No timer had fired. */
+  onlyPolled: boolean;
+}
+
+const HANG_NS = SECOND;
+
+const isLoader = (frame: Frame): boolean => /^node:internal\/(modules|main|bootstrap)\//.test(frame.file);
+
+function beginsInLoader(stack: Stack): boolean {
+  const outermost = stack.findLastIndex((frame) => !isRuntime(frame));
+  return stack.slice(outermost + 1).some(isLoader);
+}
+
+export function isStartup(
+  youth: Youth,
+  stall: Diagnosis & { phase: string; durationNs: number; ongoing: boolean },
+  stacks: readonly Stack[],
+): boolean {
+  if (stall.ongoing && stall.durationNs >= HANG_NS) return false;
+  const share = (matches: (stack: Stack) => boolean): number =>
+    stacks.filter(matches).length / Math.max(1, stacks.length);
+  const hasSlept = youth.idleNs > MS;
+  if (youth.idleNs < 2 * SECOND && share(beginsInLoader) >= 0.5) return true;
+  if (!hasSlept && share((stack) => stack.some(isLoader)) >= 0.34) return true;
+  if (stall.cause === 'promise-starvation' || stall.cause === 'nexttick-starvation') return false;
+  if (youth.isFirstStretch) return stall.phase === 'script' || stall.phase === 'unknown';
+  // An ES module is compiled and run from inside poll, and compiling leaves no stack.
+  return !hasSlept && stall.phase === 'poll' && stacks.length === 0 && stall.cause !== 'sync-io' && youth.onlyPolled;
+}

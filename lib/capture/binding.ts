@@ -1,0 +1,133 @@
+// Loads the two addons, and declares what native/addon.cc and native/v8/addon.cc export.
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { LoopscopeError } from '../errors';
+
+export interface NativeOptions {
+  stallThresholdUs: number;
+  profile: boolean;
+  microtasks: boolean;
+  allPhases: boolean;
+  portable: boolean;
+  inScript: boolean;
+  loading: boolean;
+  threadId: number;
+}
+
+export interface NativeFileOptions {
+  path: string;
+  append: boolean;
+  maxBytes: number;
+  /** 0 unless it is a flight recorder. */
+  keepNs: number;
+  keepBytes: number;
+}
+
+export interface NativeFile {
+  readonly canBeReadBack: boolean;
+  readonly sizeAtOpen: number;
+  save(): void;
+  /** 0, OVER_BUDGET, or libuv's negative number for the first failure. */
+  error(): number;
+  droppedEvents(): number;
+  /** Blocks for at most `limitMs`. */
+  waitUntilWritten(limitMs: number): boolean;
+}
+
+export const OVER_BUDGET = 1;
+export const Delivery = { none: 0, lazy: 1, eager: 2 } as const;
+
+export interface NativePool {
+  /** 0 if it is unknown. */
+  size: number;
+  queued: number;
+  running: number;
+  peakQueued: number;
+  countsEarlierTasks: boolean;
+}
+
+export interface NativeSubscription {
+  readonly originNs: bigint;
+  readonly process: bigint;
+  readonly stream: number;
+  readonly flags: number;
+  readonly cycleCounter: boolean;
+  readonly file?: NativeFile;
+  pool(): NativePool | undefined;
+  setDelivery(delivery: number): void;
+  /** The chunks that have gathered for live delivery. */
+  take(): Buffer;
+  stop(): void;
+}
+
+export interface Core {
+  /** A number is libuv's, for a file that cannot be opened. */
+  start(
+    options: NativeOptions,
+    file: NativeFileOptions | undefined,
+    probes: unknown,
+    onWake: () => void,
+  ): NativeSubscription | number;
+  phase(): number;
+  /** Seals this loop's chunk, so that every receiver has all that has happened. */
+  flush(): void;
+  mark(name: string): void;
+  enterScript(isFinal: boolean): void;
+  beginTickDrain(): void;
+}
+
+export interface V8Addon {
+  readonly factory: unknown;
+  inMicrotasks(): boolean;
+}
+
+export interface Addons {
+  core: Core;
+  /** A string says why there is none. */
+  v8: V8Addon | string;
+}
+
+const PLATFORM = `${process.platform}-${process.arch}`;
+const HOW_TO_BUILD = 'build it with "npm explore loopscope -- npm run build"';
+
+function load<Exports>(path: string): Exports {
+  const addon = { exports: {} };
+  process.dlopen(addon, path);
+  return addon.exports as Exports;
+}
+
+const firstLine = (error: unknown): string => String((error as Error).message).split('\n')[0];
+
+function loadCore(folder: string): Core {
+  const path = join(folder, 'loopscope.node');
+  try {
+    return load(path);
+  } catch (error) {
+    if ((error as { code?: string }).code === 'LOOPSCOPE_TWO_COPIES') throw new LoopscopeError(firstLine(error));
+    if (existsSync(path))
+      throw new LoopscopeError(`the addon for ${PLATFORM} does not load here (${firstLine(error)}); ${HOW_TO_BUILD}`);
+    if (existsSync(join(__dirname, 'binding.js')))
+      throw new LoopscopeError(`there is no addon for ${PLATFORM}; ${HOW_TO_BUILD}`);
+    throw new LoopscopeError(
+      'loopscope has a native addon and cannot be bundled: mark it as external (esbuild: --external:loopscope; webpack: externals)',
+    );
+  }
+}
+
+function loadV8(folder: string): V8Addon | string {
+  const path = join(folder, `loopscope-v8.${process.versions.modules}.node`);
+  if (!existsSync(path)) return `there is no V8 addon for Node ${process.versions.node}; ${HOW_TO_BUILD}`;
+  try {
+    return load(path);
+  } catch (error) {
+    return `the V8 addon does not load here (${firstLine(error)}); ${HOW_TO_BUILD}`;
+  }
+}
+
+let addons: Addons | undefined;
+
+export function loadAddons(): Addons {
+  const folder = resolve(process.env.LOOPSCOPE_ADDON_DIR || join(__dirname, '../../prebuilds', PLATFORM));
+  addons ??= { core: loadCore(folder), v8: loadV8(folder) };
+  return addons;
+}

@@ -1,0 +1,65 @@
+import { accessSync, constants, rmSync, statSync } from 'node:fs';
+import { delimiter, join, sep } from 'node:path';
+import type { Command } from 'commander';
+import { TraceReader } from '../analysis/trace-reader';
+import { loadAddons } from '../capture/binding';
+import { LoopscopeError } from '../errors';
+import { reportOn } from '../report/summary';
+import { plainText } from '../report/terminal';
+import { formatReport } from '../report/text';
+import { passOn, runChild, withPreload } from './run-child';
+import { createTraceFile, type RecordingFlags, recordingSettings, withRecording } from './shared';
+
+function isRunnable(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+/** Checked first, so that a mistyped command does not cost the last run's trace. */
+function checkCommand(command: string): void {
+  const places = command.includes(sep)
+    ? [command]
+    : (process.env.PATH ?? '').split(delimiter).map((folder) => join(folder, command));
+  if (process.platform === 'win32' || places.some(isRunnable)) return;
+  const hint = /\.[cm]?[jt]s$/.test(command) ? `; to run a script, use: loopscope record -- node ${command}` : '';
+  throw new LoopscopeError(`cannot run ${command}: command not found, or not executable${hint}`);
+}
+
+function printReport(file: string): void {
+  const status = statSync(file, { throwIfNoEntry: false });
+  if (status?.isFile() && status.size === 0) {
+    rmSync(file);
+    throw new LoopscopeError('nothing was recorded: the command ran no Node process, or cleared NODE_OPTIONS');
+  }
+  const report = formatReport(reportOn(new TraceReader(file)), process.stderr);
+  process.stderr.write(`\n${report}\nThe trace is in ${plainText(file)}\n`);
+}
+
+async function record([command, ...args]: string[], flags: RecordingFlags): Promise<void> {
+  if (!command) throw new LoopscopeError('record needs a command to run, as in: loopscope record -- node app.js');
+  const { variables } = recordingSettings(flags);
+  checkCommand(command);
+  loadAddons();
+  createTraceFile(flags.output);
+  passOn(await runChild(command, args, { ...variables, NODE_OPTIONS: withPreload(require.resolve('../register')) }));
+  try {
+    printReport(flags.output);
+  } catch (error) {
+    // The exit code is the command's, whatever became of the trace.
+    if (!(error instanceof LoopscopeError)) throw error;
+    process.stderr.write(`loopscope: ${plainText(error.message)}\n`);
+  }
+}
+
+export function addRecordCommand(program: Command): void {
+  withRecording(program.command('record'))
+    .description('run a command, trace every Node process and worker in it, and print the report on stderr')
+    .usage('[options] -- <command...>')
+    .argument('[command...]', 'the command and its arguments')
+    .passThroughOptions()
+    .action(record);
+}

@@ -1,0 +1,15 @@
+import type { Command } from 'commander';
+import { reportOn } from '../report/summary';
+import { formatReport } from '../report/text';
+import { openSelection, type SelectionFlags, withSelection } from './shared';
+
+export function addReportCommand(program: Command): void {
+  withSelection(program.command('report'))
+    .description('print the findings, then the loop, the phases and the pool')
+    .argument('<file>', 'a trace')
+    .option('--json', 'print JSON')
+    .action((file: string, flags: SelectionFlags & { json?: boolean }) => {
+      const report = reportOn(openSelection(file, flags));
+      process.stdout.write(flags.json ? `${JSON.stringify(report, null, 2)}\n` : formatReport(report, process.stdout));
+    });
+}

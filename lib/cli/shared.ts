@@ -1,0 +1,111 @@
+// What several commands have in common.
+import { closeSync, constants, fchmodSync, fstatSync, openSync, statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import type { Command } from 'commander';
+import { TraceReader } from '../analysis/trace-reader';
+import { SETTINGS, type Setting } from '../capture/environment';
+import { checkOptions, type TraceOptions } from '../capture/options';
+import { describeFailure, LoopscopeError } from '../errors';
+import { holdsSomethingElse } from '../format/foreign-file';
+
+export interface SelectionFlags {
+  from?: string;
+  to?: string;
+  pid?: number;
+}
+
+export function parsePid(text: string): number {
+  if (!/^\s*[1-9]\d{0,8}\s*$/.test(text)) throw new LoopscopeError(`"${text}" is not a process id`);
+  return Number(text);
+}
+
+export function withSelection(command: Command): Command {
+  return command
+    .option('--from <time>', 'begin here: a time such as 2.5s, or the name of a mark')
+    .option('--to <time>', 'end here')
+    .option('--pid <pid>', 'only this process', parsePid);
+}
+
+export function openSelection(file: string, { from, to, pid }: SelectionFlags): TraceReader {
+  return new TraceReader(file, { from, to, pid });
+}
+
+/** Throws if writing to `output` would destroy `input`, under any of its names. */
+export function refuseToOverwrite(input: string, output: string): void {
+  const [source, target] = [input, output].map((path) => {
+    try {
+      return statSync(path, { bigint: true });
+    } catch {
+      return undefined; // Opening it will say what is wrong.
+    }
+  });
+  if (source && target && source.dev === target.dev && source.ino === target.ino) {
+    throw new LoopscopeError(`${output} is the input: choose another name for the output`);
+  }
+}
+
+export interface RecordingFlags {
+  output: string;
+  stallThreshold?: string;
+  profile: boolean;
+  microtasks?: boolean;
+  allPhases?: boolean;
+  maxSize?: string;
+  keep?: string;
+  keepSize?: string;
+}
+
+export function withRecording(command: Command): Command {
+  return command
+    .option('-o, --output <file>', 'the trace to write', 'trace.loopscope')
+    .option('--stall-threshold <time>', 'the shortest stall to report (default: 50ms)')
+    .option('--no-profile', 'do not sample JavaScript stacks')
+    .option('--microtasks', 'time every nextTick and promise drain')
+    .option('--all-phases', 'also report phases that had nothing to run')
+    .option('--max-size <size>', 'stop recording when the file is this large (default: 1GB)')
+    .option('--keep <time>', 'flight recorder: write only this much before each stall and before the end')
+    .option('--keep-size <size>', 'the same, by size');
+}
+
+/** The flags as options, and as the variables that give `loopscope/register` the same ones. */
+export function recordingSettings(flags: RecordingFlags): {
+  options: TraceOptions;
+  variables: Partial<Record<Setting, string>>;
+} {
+  const given: Array<[Setting, string, string | boolean | undefined]> = [
+    ['LOOPSCOPE_FILE', '--output', resolve(flags.output)],
+    ['LOOPSCOPE_STALL_THRESHOLD', '--stall-threshold', flags.stallThreshold],
+    ['LOOPSCOPE_PROFILE', '--no-profile', flags.profile],
+    ['LOOPSCOPE_MICROTASKS', '--microtasks', flags.microtasks],
+    ['LOOPSCOPE_ALL_PHASES', '--all-phases', flags.allPhases],
+    ['LOOPSCOPE_MAX_SIZE', '--max-size', flags.maxSize],
+    ['LOOPSCOPE_KEEP', '--keep', flags.keep],
+    ['LOOPSCOPE_KEEP_SIZE', '--keep-size', flags.keepSize],
+  ];
+  const present = given.filter(([, , value]) => value !== undefined);
+  const options: TraceOptions = Object.assign(
+    {},
+    ...present.map(([name, flag, value]) => SETTINGS[name](String(value), flag)),
+  );
+  checkOptions(options);
+  return { options, variables: Object.fromEntries(present.map(([name, , value]) => [name, String(value)])) };
+}
+
+/** Makes an empty trace that only its owner can read. It replaces an earlier trace, and nothing else. */
+export function createTraceFile(path: string): void {
+  if (path.includes('{pid}'))
+    throw new LoopscopeError('every process is recorded into one file, so its name cannot have {pid}');
+  if (holdsSomethingElse(path))
+    throw new LoopscopeError(`${path} exists and is not a loopscope trace: choose another name for the output`);
+  try {
+    const fd = openSync(
+      path,
+      constants.O_WRONLY | constants.O_CREAT | constants.O_TRUNC | (constants.O_NONBLOCK ?? 0),
+      0o600,
+    );
+    if (fstatSync(fd).isFile()) fchmodSync(fd, 0o600);
+    closeSync(fd);
+  } catch (error) {
+    throw new LoopscopeError(`cannot write ${path}: ${describeFailure(error)}`);
+  }
+}
