@@ -2,6 +2,7 @@
 import { Command, CommanderError } from 'commander';
 import { LoopscopeError } from '../errors';
 import { plainText } from '../report/terminal';
+import { addExplainCommand } from './explain';
 import { addRecordCommand } from './record';
 import { addReportCommand } from './report';
 
@@ -28,6 +29,7 @@ const program = new Command('loopscope')
 
 addRecordCommand(program);
 addReportCommand(program);
+addExplainCommand(program);
 
 // A reader such as `head` may close the pipe when it has seen enough.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
