@@ -46,8 +46,8 @@ export class Stats {
       wallOriginMs: session.wallOriginMs,
       damaged: this.fileIsGone || tail?.damaged === true,
     });
-    // A file cannot tell of chunks that were dropped after its last.
-    if (tail) report.lostEvents = Math.max(report.lostEvents, session.native.file?.droppedEvents() ?? 0);
+    // Neither a file nor a live feed tells of the chunks that the file has just had to drop.
+    report.lostEvents = Math.max(report.lostEvents, session.native.file?.droppedEvents() ?? 0);
     if (tail && report.loops.length === 0) report.damaged = true;
     return report;
   }
