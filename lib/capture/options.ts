@@ -27,8 +27,10 @@ export interface TraceOptions {
 
 export type CheckedOptions = Omit<TraceOptions, 'file'> & { file?: string };
 
-/** For a number, its least and greatest values. */
-const EXPECTED: Record<keyof TraceOptions, 'boolean' | 'path' | readonly [number, number]> = {
+/** For a number, its least and greatest values. For an object, a method by which it is known. */
+export type Expectation = 'boolean' | 'path' | readonly [number, number] | { method: string; is: string };
+
+export const TRACE_OPTIONS: Record<keyof TraceOptions, Expectation> = {
   file: 'path',
   append: 'boolean',
   stallThresholdMs: [1, 3_600_000],
@@ -52,15 +54,15 @@ export function closestName(given: string, known: readonly string[]): string | u
   return likeness(best) >= 0.4 ? best : undefined;
 }
 
-function checkOption(name: string, value: unknown): void {
-  if (!Object.hasOwn(EXPECTED, name)) {
-    const closest = closestName(name, Object.keys(EXPECTED));
+function checkOption(name: string, value: unknown, known: Record<string, Expectation>): void {
+  if (!Object.hasOwn(known, name)) {
+    const closest = closestName(name, Object.keys(known));
     throw new LoopscopeError(
-      `unknown option "${name}"; ${closest ? `did you mean "${closest}"?` : `the options are ${Object.keys(EXPECTED).join(', ')}`}`,
+      `unknown option "${name}"; ${closest ? `did you mean "${closest}"?` : `the options are ${Object.keys(known).join(', ')}`}`,
     );
   }
   if (value === undefined) return;
-  const expected = EXPECTED[name as keyof TraceOptions];
+  const expected = known[name];
   const refuse = (wanted: string): never => {
     const given =
       typeof value === 'string'
@@ -78,9 +80,18 @@ function checkOption(name: string, value: unknown): void {
         ? value !== '' && !value.includes('\0')
         : value instanceof URL && value.protocol === 'file:';
     if (!isPath) refuse('a path');
+  } else if ('method' in expected) {
+    if (typeof Object(value)[expected.method] !== 'function') refuse(expected.is);
   } else if (typeof value !== 'number' || !(value >= expected[0] && value <= expected[1])) {
     refuse(`a number from ${expected[0]} to ${expected[1]}`);
   }
+}
+
+/** Throws for an option that is unknown or wrong. */
+export function checkAgainst(options: object, known: Record<string, Expectation>): void {
+  if (Object.prototype.toString.call(options) !== '[object Object]')
+    throw new LoopscopeError(`the options must be an object, with any of ${Object.keys(known).join(', ')}`);
+  for (const [name, value] of Object.entries(options)) checkOption(name, value, known);
 }
 
 /** The file comes back as an absolute path. */
@@ -88,7 +99,7 @@ export function checkOptions(options: TraceOptions): CheckedOptions {
   if (typeof options !== 'object' || options === null || Array.isArray(options)) {
     throw new LoopscopeError("trace() takes an object of options, as in trace({ file: 'app.loopscope' })");
   }
-  for (const [name, value] of Object.entries(options)) checkOption(name, value);
+  checkAgainst(options, TRACE_OPTIONS);
   const { file } = options;
   if (file !== undefined) {
     return {
