@@ -2,6 +2,8 @@
 import { Command, CommanderError } from 'commander';
 import { LoopscopeError } from '../errors';
 import { plainText } from '../report/terminal';
+import { addCheckCommand } from './check';
+import { addDiffCommand } from './diff';
 import { addExplainCommand } from './explain';
 import { addRecordCommand } from './record';
 import { addReportCommand } from './report';
@@ -29,6 +31,8 @@ const program = new Command('loopscope')
 
 addRecordCommand(program);
 addReportCommand(program);
+addCheckCommand(program);
+addDiffCommand(program);
 addExplainCommand(program);
 
 // A reader such as `head` may close the pipe when it has seen enough.
