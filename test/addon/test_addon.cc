@@ -3,7 +3,7 @@
 #include <napi.h>
 #include <uv.h>
 
-#include <vector>
+#include <ctime>
 
 namespace {
 
@@ -72,6 +72,15 @@ void Random(Info info) {
   uv_random(LoopOf(info.Env()), request, static_cast<void*>(&request->data), sizeof request->data, 0, done);
 }
 
+// For the benchmarks: Node 20 can tell only the whole process's CPU time.
+Napi::Value ThreadCpuNs(Info info) {
+  timespec time{};
+#ifndef _WIN32
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+#endif
+  return Napi::Number::New(info.Env(), static_cast<double>(time.tv_sec) * 1e9 + static_cast<double>(time.tv_nsec));
+}
+
 Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports.Set("idle", Napi::Function::New(env, StartHandle<uv_idle_t, uv_idle_init, uv_idle_start>));
   exports.Set("prepare", Napi::Function::New(env, StartHandle<uv_prepare_t, uv_prepare_init, uv_prepare_start>));
@@ -79,6 +88,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports.Set("sleep", Napi::Function::New(env, Sleep));
   exports.Set("random", Napi::Function::New(env, Random));
   exports.Set("runOnce", Napi::Function::New(env, [](Info info) { uv_run(LoopOf(info.Env()), UV_RUN_ONCE); }));
+  exports.Set("threadCpuNs", Napi::Function::New(env, ThreadCpuNs));
   return exports;
 }
 
