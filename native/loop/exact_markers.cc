@@ -32,7 +32,13 @@ constexpr int kLongSleepMs = 250;
 constexpr uint64_t kNoTimerVersion = UINT64_MAX;
 
 class ExactMarkers;
-thread_local ExactMarkers* thread_markers = nullptr;
+
+// Only a loop's own thread touches its entry. The table is quicker to reach than a thread-local.
+ExactMarkers*& MarkersOf(int backend_fd) {
+  static ExactMarkers* by_fd[1024];
+  static thread_local ExactMarkers* of_thread;
+  return static_cast<size_t>(backend_fd) < std::size(by_fd) ? by_fd[backend_fd] : of_thread;
+}
 
 ImportHook epoll_hook;
 std::mutex epoll_hook_mutex;
@@ -77,7 +83,7 @@ class ExactMarkers final : public Markers {
 
   void Start(PhaseLog& log) override {
     log_ = &log;
-    thread_markers = this;
+    MarkersOf(backend_fd_) = this;
     AcquireEpollHook();
     uv_prepare_start(&prepare_last_, Run<&ExactMarkers::OnPrepareLast>);
     uv_check_start(&check_last_, Run<&ExactMarkers::OnCheckLast>);
@@ -90,8 +96,9 @@ class ExactMarkers final : public Markers {
   void Stop() override {
     if (!log_) return;
     log_ = nullptr;
-    thread_markers = nullptr;
+    MarkersOf(backend_fd_) = nullptr;
     polling_ = false;
+    RelinkPollMarkers();
     ReleaseEpollHook();
     StopTimerMarkers();
     UnlinkPendingMarkers();
@@ -103,14 +110,32 @@ class ExactMarkers final : public Markers {
 
   // uv_run begins with a pass over the timers, and the program has yet to set its own.
   void ExpectRun() override {
+    RelinkPollMarkers();
     StopTimerMarkers();
     StartTimerMarkers(0);
   }
 
-  // True from the start of the outermost run's poll until that finds events.
-  bool IsPolling(int fd) const { return polling_ && fd == backend_fd_; }
+  int Poll(int fd, epoll_event* events, int capacity, int timeout_ms, const sigset_t* mask) {
+    const bool is_ours = fd == backend_fd_;
+    const bool stamps_poll = is_ours && std::exchange(poll_is_next_, false);
+    if (stamps_poll) {
+      polling_ = true;
+      log_->Enter(Code::kPoll);
+    }
+    if (timeout_ms != 0 && is_ours && polling_) return Sleep(events, capacity, timeout_ms, mask);
+    const int count = epoll_hook.next<EpollWait>()(fd, events, capacity, timeout_ms, mask);
+    if (stamps_poll && count <= 0 && uv::HasIdleHandles(loop_)) {
+      OnCheckFirst();
+    } else if (is_ours && polling_) {
+      if (stamps_poll) uv::RunFirst(check_first_);
+      if (count > 0) OnEvents();
+    }
+    return count;
+  }
 
-  int Sleep(epoll_event* events, int capacity, int timeout_ms, const sigset_t* mask) {
+ private:
+  [[gnu::noinline]] int Sleep(epoll_event* events, int capacity, int timeout_ms, const sigset_t* mask) {
+    uv::RunFirst(check_first_);
     auto* const wait = epoll_hook.next<EpollWait>();
     log_->Put(PhaseLog::Word(Code::kSleep, timeout_ms < 0 ? 0 : timeout_ms));
     // A long sleep is taken in two parts, unknown to libuv, with the chores in between.
@@ -134,7 +159,6 @@ class ExactMarkers final : public Markers {
     LinkPendingMarkers();
   }
 
- private:
   template <typename Init, typename... Handles>
   bool InitHidden(Init init, Handles&... handles) {
     const auto init_one = [&](auto& handle) {
@@ -199,7 +223,17 @@ class ExactMarkers final : public Markers {
       if (const uint64_t deadline = uv::NextDeadline(loop_); deadline != UINT64_MAX) StartTimerMarkers(deadline);
       timer_version_ = uv::TimerVersion(loop_);
     }
-    AfterTimers();
+    // A busy loop with nothing to do before its next poll needs no handle to mark that poll, nor
+    // the check after it if it finds no event: the hook on the system call is at both boundaries.
+    poll_is_next_ = uv::HasIdleHandles(loop_) && !uv::HasWorkBeforePoll(loop_) && !early_started_ &&
+                    !HasWork(idle_first_) && !HasWork(prepare_first_);
+    if (!poll_is_next_) return AfterTimers();
+    uv::Suspend(prepare_last_);
+    uv::Suspend(check_first_);
+  }
+
+  void RelinkPollMarkers() {
+    if (std::exchange(poll_is_next_, false)) uv::RunLast(prepare_last_);
   }
 
   // Both sort ahead of every timer of the program's that has the same deadline.
@@ -221,6 +255,7 @@ class ExactMarkers final : public Markers {
 
   // Sends the last marker from second place to the end of the due timers.
   void OnTimersFirst() {
+    RelinkPollMarkers();
     timer_version_ = kNoTimerVersion;
     if (uv_is_active(reinterpret_cast<uv_handle_t*>(&timers_last_))) {
       // This libuv runs timers straight off the heap.
@@ -341,7 +376,8 @@ class ExactMarkers final : public Markers {
   uintptr_t outer_depth_ = 0;                 // The stack address at which the outermost run calls markers.
   uint64_t timer_version_ = kNoTimerVersion;  // The timers as they were when their markers were placed.
   const int backend_fd_ = uv_backend_fd(loop_);
-  bool polling_ = false;
+  bool polling_ = false;       // From the start of the outermost run's poll until that finds events.
+  bool poll_is_next_ = false;  // And prepare_last_ and check_first_ are off their lists.
   bool closing_ = false;
   bool timers_started_ = false;
   bool last_timer_is_due_ = false;
@@ -358,16 +394,8 @@ class ExactMarkers final : public Markers {
 };
 
 int HookedEpollWait(int fd, epoll_event* events, int capacity, int timeout_ms, const sigset_t* mask) {
-  if (timeout_ms != 0) {
-    ExactMarkers* markers = thread_markers;
-    if (markers && markers->IsPolling(fd)) return markers->Sleep(events, capacity, timeout_ms, mask);
-  }
-  const int count = epoll_hook.next<EpollWait>()(fd, events, capacity, timeout_ms, mask);
-  if (count > 0) {
-    ExactMarkers* markers = thread_markers;
-    if (markers && markers->IsPolling(fd)) markers->OnEvents();
-  }
-  return count;
+  if (ExactMarkers* markers = MarkersOf(fd)) return markers->Poll(fd, events, capacity, timeout_ms, mask);
+  return epoll_hook.next<EpollWait>()(fd, events, capacity, timeout_ms, mask);
 }
 
 }  // namespace

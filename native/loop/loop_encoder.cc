@@ -30,28 +30,66 @@ LoopEncoder::LoopEncoder(Code phase, uint64_t now_ns)
 
 void LoopEncoder::Drain(PhaseLog& log, const Timebase& timebase) {
   const Timebase::Anchor now = timebase.now();
-  log.Drain([&](uint64_t word) {
-    const auto code = static_cast<Code>(word);
-    if (code > Code::kDrainEnd) {
-      ReadRareWord(code, word >> 8);
-      return true;
-    }
-    const uint64_t ticks = FullTicks(word, now.ticks);
-    if (timebase.IsAhead(ticks)) [[unlikely]]
-      return false;
-    const uint64_t ns = timebase.ToNs(ticks);
-    if (code < Code::kWake) [[likely]] {
-      Enter(code, std::max(ns, last_ns_));
-    } else {
-      ReadRareWord(code, ns);
-    }
-    return true;
+  log.Drain([&](std::span<const uint64_t> words) -> size_t {
+    if (const size_t taken = ReadBusyRun(words, timebase)) return taken;
+    return ReadWord(words[0], timebase) ? 1 : 0;
   });
   open_wait_ns_ = (sleeping_ ? now.ns : last_ns_) - phase_start_ns_;
   busy_ns_ = sleeping_ ? 0 : now.ns - stretch_start_ns_;
 }
 
-inline void LoopEncoder::Enter(Code phase, uint64_t ns) {
+// Polls and checks in a row, which is what the fastest loops write. It does what ReadWord() would,
+// with its state in registers.
+size_t LoopEncoder::ReadBusyRun(std::span<const uint64_t> words, const Timebase& timebase) {
+  constexpr size_t kLongestRun = 512;
+  if (gap_ || next_depth_ != depth_ || last_ns_ != phase_start_ns_ || phase_ == Code::kScript) return 0;
+  const Timebase::Segment segment = timebase.latest();
+  const uint64_t threshold_ns = stall_threshold_ns_;
+  uint64_t last_ns = last_ns_, stretch_start_ns = stretch_start_ns_, polls = 0;
+  char* out = records_.Reserve(kLongestRun);
+  size_t taken = 0;
+  for (const uint64_t word : words.first(std::min(words.size(), kLongestRun))) {
+    const bool is_poll = static_cast<Code>(word) == Code::kPoll;
+    const uint64_t elapsed = (word - (segment.start.ticks << 8)) >> 8;
+    if ((!is_poll && static_cast<Code>(word) != Code::kCheck) || elapsed > segment.ticks) break;
+    const uint64_t ns = std::max(segment.ToNs(elapsed), last_ns);
+    if (ns - stretch_start_ns >= threshold_ns) break;
+    out = PutVarint(out, RecordHead(ns - last_ns, kPhaseKinds[static_cast<uint8_t>(word)]));
+    last_ns = ns;
+    stretch_start_ns = is_poll ? ns : stretch_start_ns;
+    polls += is_poll;
+    taken++;
+  }
+  if (taken == 0) return 0;
+  records_.Commit(out);
+  phase_ = static_cast<Code>(words[taken - 1]);
+  phase_start_ns_ = last_ns_ = last_ns;
+  stretch_start_ns_ = stretch_start_ns;
+  polls_ += polls;
+  events_ += taken;
+  sleeping_ = false;
+  return taken;
+}
+
+// False if the word has to wait for the next anchor.
+bool LoopEncoder::ReadWord(uint64_t word, const Timebase& timebase) {
+  const auto code = static_cast<Code>(word);
+  if (code > Code::kDrainEnd) {
+    ReadRareWord(code, word >> 8);
+    return true;
+  }
+  const uint64_t ticks = FullTicks(word, timebase.now().ticks);
+  if (timebase.IsAhead(ticks)) return false;
+  const uint64_t ns = timebase.ToNs(ticks);
+  if (code < Code::kWake) {
+    Enter(code, std::max(ns, last_ns_));
+  } else {
+    ReadRareWord(code, ns);
+  }
+  return true;
+}
+
+void LoopEncoder::Enter(Code phase, uint64_t ns) {
   if (next_depth_ != depth_) {
     depth_ = next_depth_;
     const uint32_t running = RunningOf(depth_);

@@ -37,6 +37,8 @@ class LoopEncoder {
   uint64_t last_stall_end_ns() const { return last_stall_end_ns_; }
 
  private:
+  size_t ReadBusyRun(std::span<const uint64_t> words, const Timebase& timebase);
+  bool ReadWord(uint64_t word, const Timebase& timebase);
   void Enter(Code phase, uint64_t ns);
   void Wake(uint64_t ns);
   void ReadRareWord(Code code, uint64_t value);

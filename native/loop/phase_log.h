@@ -2,9 +2,11 @@
 // The writing side never allocates, locks or makes a system call. When it is full it drops and counts.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "pool/depth.h"
 #include "record/clock.h"
@@ -53,6 +55,9 @@ class PhaseLog {
     if (depth != depth_ || head >= limit_) [[unlikely]]
       return EnterSlowly(phase, depth);
     words_[head % kWords] = Word(phase, Ticks());
+#ifdef __GNUC__
+    __builtin_prefetch(&words_[(head + 16) % kWords], 1);
+#endif
     head_.store(head + 1, std::memory_order_release);
   }
 
@@ -68,12 +73,14 @@ class PhaseLog {
 
   static uint64_t Word(Code code, uint64_t value) { return value << 8 | static_cast<uint8_t>(code); }
 
-  // On the collector's side. Stops at the first word for which `read` returns false.
+  // On the collector's side. `read` gets runs of words, and says how many it has taken.
   template <typename Read>
   void Drain(Read read) {
     const uint64_t head = head_.load(std::memory_order_acquire);
     uint64_t tail = tail_.load(std::memory_order_relaxed);
-    while (tail != head && read(words_[tail % kWords])) tail++;
+    for (size_t taken = 1; tail != head && taken > 0; tail += taken) {
+      taken = read(std::span<const uint64_t>(&words_[tail % kWords], std::min(head - tail, kWords - tail % kWords)));
+    }
     tail_.store(tail, std::memory_order_release);
   }
 

@@ -64,6 +64,19 @@ void RunLast(Handle& handle) {
   MoveToTail(ListOf(handle), handle.queue);
 }
 
+// Takes a started handle off its list, until RunFirst() or RunLast().
+template <typename Handle>
+void Suspend(Handle& handle) {
+  if (!IsEmpty(handle.queue)) Unlink(handle.queue);
+}
+
+// A loop that has any never sleeps.
+inline bool HasIdleHandles(const uv_loop_t* loop) { return !IsEmpty(loop->idle_handles); }
+// Pending callbacks to run, or descriptors to register.
+inline bool HasWorkBeforePoll(const uv_loop_t* loop) {
+  return !IsEmpty(loop->pending_queue) || !IsEmpty(loop->watcher_queue);
+}
+
 // Whether any started handle of the same type as `like` satisfies `matches`.
 template <typename Handle, typename Matches>
 bool AnyStarted(Handle& like, Matches matches) {

@@ -55,9 +55,9 @@ const bool kUseCycleCounter = KernelUsesCycleCounter();
 void Timebase::Advance() {
   const Anchor anchor = ReadAnchor();
   if (anchor.ticks < now_.ticks) history_.clear();
-  previous_ = history_.empty() ? anchor : now_;
+  const Anchor previous = history_.empty() ? anchor : now_;
   now_ = anchor;
-  ns_per_tick_ = Slope(previous_, now_);
+  latest_ = {previous, anchor.ticks - previous.ticks, Slope(previous, anchor)};
   history_.push_back(anchor);
   if (history_.size() > kHistoryAnchors) history_.pop_front();
 }

@@ -34,18 +34,26 @@ class Timebase {
     uint64_t ns;
   };
 
+  // The time between two anchors.
+  struct Segment {
+    Anchor start;
+    uint64_t ticks;
+    double ns_per_tick;
+
+    uint64_t ToNs(uint64_t elapsed_ticks) const { return start.ns + Scale(elapsed_ticks, ns_per_tick); }
+  };
+
   // Adds an anchor at the present moment.
   void Advance();
   const Anchor& now() const { return now_; }
+  const Segment& latest() const { return latest_; }
 
   // A stamp taken since the newest anchor has to wait for the next one.
   bool IsAhead(uint64_t ticks) const { return ticks - now_.ticks - 1 < kLongestLeadTicks; }
 
   uint64_t ToNs(uint64_t ticks) const {
-    const uint64_t elapsed = ticks - previous_.ticks;
-    if (elapsed > now_.ticks - previous_.ticks) [[unlikely]]
-      return OlderToNs(ticks);
-    return previous_.ns + Scale(elapsed, ns_per_tick_);
+    const uint64_t elapsed = ticks - latest_.start.ticks;
+    return elapsed <= latest_.ticks ? latest_.ToNs(elapsed) : OlderToNs(ticks);
   }
 
   // The wall clock minus the monotonic clock.
@@ -62,9 +70,8 @@ class Timebase {
   }
   uint64_t OlderToNs(uint64_t ticks) const;
 
-  Anchor previous_{};
+  Segment latest_{};
   Anchor now_{};
-  double ns_per_tick_ = 1;
   std::deque<Anchor> history_;
 };
 

@@ -10,14 +10,20 @@ namespace loopscope {
 
 class RecordBuffer {
  public:
+  // Room for that many varints. Commit() says where they ended.
+  char* Reserve(size_t varints) {
+    const size_t most_bytes = varints * kMaxVarintBytes;
+    if (bytes_.size() - size_ < most_bytes) [[unlikely]]
+      bytes_.resize(bytes_.size() * 2 + most_bytes);
+    return bytes_.data() + size_;
+  }
+  void Commit(const char* end) { size_ = end - bytes_.data(); }
+
   template <typename... Values>
   void Put(Values... values) {
-    constexpr size_t kMostBytes = sizeof...(values) * kMaxVarintBytes;
-    if (bytes_.size() - size_ < kMostBytes) [[unlikely]]
-      bytes_.resize(bytes_.size() * 2 + kMostBytes);
-    char* out = bytes_.data() + size_;
+    char* out = Reserve(sizeof...(values));
     ((out = PutVarint(out, values)), ...);
-    size_ = out - bytes_.data();
+    Commit(out);
   }
   std::string_view bytes() const { return {bytes_.data(), size_}; }
   void Clear() { size_ = 0; }
