@@ -5,6 +5,7 @@ import { plainText } from '../report/terminal';
 import { addCheckCommand } from './check';
 import { addDiffCommand } from './diff';
 import { addExplainCommand } from './explain';
+import { addExportCommand } from './export';
 import { addRecordCommand } from './record';
 import { addReportCommand } from './report';
 
@@ -31,6 +32,7 @@ const program = new Command('loopscope')
 
 addRecordCommand(program);
 addReportCommand(program);
+addExportCommand(program);
 addCheckCommand(program);
 addDiffCommand(program);
 addExplainCommand(program);

@@ -1,0 +1,67 @@
+import type { Range } from '../../analysis/context';
+import { formatCount } from '../../units';
+import { readWithLookahead, type TraceSource } from '../lookahead';
+import { StackTable } from '../stack-table';
+import { asPart } from '../steps';
+import { DepthReadings } from './depth-counters';
+import type { Drawing } from './drawing';
+import { LoopSlices } from './loop-slices';
+import type { TimelineWriter } from './model';
+import { PoolSweep } from './pool-sweep';
+import { Survey } from './survey';
+import { describeThinning, planThinning } from './thinning';
+import { Tracks } from './tracks';
+
+const SURVEY_SHARE = 0.2;
+
+/** Where each process's depth must come from its loops' phases. */
+function blindRanges({ pools }: Survey): Map<bigint, Range[]> {
+  const ranges = new Map<bigint, Range[]>();
+  for (const { info, blind } of pools) {
+    // A process that was traced twice has two pool streams, and the first says nothing of the second's time.
+    const nextNs = pools.find((pool) => pool.info.process === info.process && pool.info.startNs > info.startNs)?.info
+      .startNs;
+    const own = blind.map(({ fromNs, toNs }) => ({
+      fromNs: Math.max(fromNs, info.startNs),
+      toNs: Math.min(toNs, nextNs ?? Infinity),
+    }));
+    if (own.length > 0) ranges.set(info.process, [...(ranges.get(info.process) ?? []), ...own]);
+  }
+  return ranges;
+}
+
+/** Draws a trace, thinned to about `maxSlices`. Yields the share that is done, and returns lines for the user. */
+export function* drawTimeline(
+  source: TraceSource,
+  writer: TimelineWriter,
+  maxSlices: number,
+): Generator<number, string[]> {
+  const { range } = source;
+  const survey = new Survey(range, writer.pool !== 'none');
+  yield* asPart(source.read(survey), 0, SURVEY_SHARE);
+
+  const hasFlows = writer.pool === 'flows';
+  const thinning = planThinning(survey, maxSlices, hasFlows);
+  const tally = { phases: 0, tasks: 0, samples: 0, pausesAndDrains: 0 };
+  const stacks = new StackTable();
+  const drawing: Drawing = { range, stacks, frameLabels: [], thinning, tally, hasFlows, lastFlow: 0 };
+  const tracks = new Tracks(writer, source.pids);
+  const blind = blindRanges(survey);
+  const reading = readWithLookahead(source, stacks, {
+    loop(info, upcoming) {
+      const ranges = blind.get(info.process);
+      const depths = ranges && new DepthReadings(tracks.of(info), thinning.counterSpanNs, ranges, 'snapshots');
+      return new LoopSlices(info, upcoming, tracks.of(info), drawing, depths);
+    },
+    pool(info) {
+      const pool = survey.pools.shift();
+      return pool && new PoolSweep(info, pool, tracks.of(info), drawing);
+    },
+  });
+  yield* asPart(reading, SURVEY_SHARE, 1);
+
+  const notes = [...describeThinning(thinning, tally, maxSlices), ...stacks.notes()];
+  if (survey.notes > maxSlices / 4)
+    notes.push(`its ${formatCount(survey.notes)} stalls and marks are all kept, which may be too many for the viewer`);
+  return notes;
+}
