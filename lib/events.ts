@@ -82,6 +82,8 @@ export interface StallEvent {
   stack: Frame[];
   /** About how many callbacks, or promise jobs, ran: for `many-callbacks` and `promise-starvation`. */
   callbacks?: number;
+  /** For `long-callback`: much of it was a single native call, such as JSON.parse. */
+  inNativeCall?: true;
   /** It was the loading of the program, and is no finding. */
   startup: boolean;
   /** It had not ended yet. A later event with the same `id` replaces this one. */

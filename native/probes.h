@@ -13,6 +13,11 @@ constexpr uint32_t kAddonAbi = 1;
 
 enum class DrainQueue : uint8_t { kNextTick, kPromise };
 
+struct CpuUsage {
+  uint64_t running_ns = 0;
+  uint64_t runnable_ns = 0;  // Ready to run but not given a core.
+};
+
 // The core's side, one for each loop.
 class ProbeHost {
  public:
@@ -21,6 +26,9 @@ class ProbeHost {
   // The rest run on the loop's thread.
   virtual void RecordSite(const Note& note) = 0;
   virtual uint64_t Ticks() = 0;
+  // The thread's totals, which are 0 where they cannot be read. The first is the cheaper.
+  virtual uint64_t RunningNs() = 0;
+  virtual CpuUsage Usage() = 0;
   // A drain that ends now. `partial` means that it began before `start_ticks`.
   virtual void RecordDrain(DrainQueue queue, uint64_t start_ticks, bool partial) = 0;
   // Does the work that the watchdog has left for the loop's thread. Runs no JavaScript.
@@ -36,7 +44,7 @@ class Probes {
   virtual ~Probes() = default;
 
   // On the collector's thread. None of these wakes the loop.
-  virtual void RequestProbe() = 0;
+  virtual void RequestProbe(CpuUsage usage_now) = 0;
   virtual void RequestService() = 0;
   // Saves the profile so far if the loop is in a native call and cannot do that itself.
   virtual void RescueProfile() = 0;

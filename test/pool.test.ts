@@ -172,7 +172,7 @@ test('every task of every thread is counted once, and no two overlap on a pool t
 test('10,000 compressions at once saturate the pool, and zlib is named', async () => {
   const file = await record(
     `const data = require('node:crypto').randomBytes(8000);
-    setTimeout(function compressAll() { for (let n = 0; n < 10000; n++) require('node:zlib').deflate(data, { memLevel: 4 }, () => {}); }, 10);`,
+    setTimeout(function compressAll() { for (let n = 0; n < 10000; n++) require('node:zlib').deflate(data, { memLevel: 1, windowBits: 9 }, () => {}); }, 10);`,
     [],
     { env: { UV_THREADPOOL_SIZE: '1' } },
   );
@@ -203,7 +203,7 @@ test('8 slow lookups are 2 running and 6 queued, explained by the DNS limit', as
 test('the holders are blamed, not those kept waiting, even for tasks of one name', async () => {
   const file = await record(`${TOOLS}
     function quickKey() { crypto.pbkdf2('a', 'b', 1, 8, 'sha1', () => {}); fs.stat('.', () => {}); }
-    function slowKey() { return new Promise((resolve) => crypto.pbkdf2('a', 'b', 400000, 32, 'sha256', resolve)); }
+    function slowKey() { return require('node:util').promisify(crypto.pbkdf2)('a', 'b', 400000, 32, 'sha256'); }
     const chatter = setInterval(quickKey, 2);
     setTimeout(() => Promise.all(Array.from({ length: 12 }, slowKey)).then(() => clearInterval(chatter)), 400);`);
   const [finding] = poolFindings(file);

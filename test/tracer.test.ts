@@ -207,7 +207,7 @@ describe('files', () => {
   test('of a flight recorder get the last moments before a stall, a request and the end', async () => {
     const cwd = project();
     const sizes = await evaluate(
-      `const tracer = trace({ file: 'trace.loopscope', keepSeconds: 0.3, stallThresholdMs: 300 }), sizes = [];
+      `const tracer = trace({ file: 'trace.loopscope', keepSeconds: 0.6, stallThresholdMs: 300 }), sizes = [];
       const sleep = require('node:timers/promises').setTimeout, size = () => fs.statSync('trace.loopscope').size;
       const idle = async () => { for (let n = 0; n < 50; n++) await sleep(20); };
       (async () => {

@@ -2,7 +2,7 @@
 import type { Frame, StallCause } from '../events';
 import { MS } from '../units';
 import { type Activity, mainActivity } from './activity';
-import { blame, type WeightedStack } from './culprit';
+import { blame, heaviest, type WeightedStack } from './culprit';
 import { type Evidence, totalWithin } from './evidence';
 import { isRuntime } from './frames';
 import type { Stack } from './observer';
@@ -14,6 +14,7 @@ export interface Diagnosis {
   culprit?: Frame;
   stack: Frame[];
   callbacks?: number;
+  inNativeCall?: true;
 }
 
 export interface Suspect {
@@ -55,23 +56,26 @@ function isInSyncIo(stack: Stack): boolean {
     .some((frame) => frame.function.endsWith('Sync') && /^node:(internal\/)?(fs|child_process)\b/.test(frame.file));
 }
 
-function isGarbageCollection({ evidence, startNs, endNs, thresholdNs }: Suspect): boolean {
-  // Any busy loop is full of small scavenges. They are its own cost.
-  const pauses = evidence.pauses.filter((pause) => pause.kind !== 'minor' || pause.durationNs >= thresholdNs / 10);
-  const durationNs = endNs - startNs;
-  const share = totalWithin(pauses, startNs, endNs) / durationNs;
-  if (share >= 0.8) return true;
-  // So are the pauses inside one native call that builds a large result, such as JSON.parse.
+/** The longest time in which JavaScript did not run and nor did the collector: one native call. */
+function longestNativeCallNs({ evidence, startNs, endNs }: Suspect): number {
   const probes = evidence.probes.filter((probe) => probe.timeNs > startNs && probe.timeNs - probe.lateNs < endNs);
-  const silences = probes.map((probe) => [
-    Math.max(startNs, probe.timeNs - probe.lateNs),
-    Math.min(endNs, probe.timeNs),
-  ]);
-  silences.push([Math.min(endNs, probes.at(-1)?.timeNs ?? startNs) + 10 * MS, endNs]);
-  const nativeNs = Math.max(
-    ...silences.map(([fromNs, toNs]) => toNs - fromNs - totalWithin(evidence.pauses, fromNs, toNs)),
-  );
-  return share >= 0.45 && nativeNs < durationNs * 0.15;
+  const silences = probes.map(({ timeNs, lateNs }) => [Math.max(startNs, timeNs - lateNs), Math.min(endNs, timeNs)]);
+  silences.push([Math.min(endNs, probes.at(-1)?.timeNs ?? startNs) + 10 * MS + (endNs - startNs) / 64, endNs]);
+  const longest = heaviest(silences, ([fromNs, toNs]) => toNs - fromNs) ?? [0, 0];
+  return longest[1] - longest[0] - totalWithin(evidence.pauses, longest[0], longest[1]);
+}
+
+function isGarbageCollection(suspect: Suspect): boolean {
+  const { evidence, startNs, endNs, thresholdNs, split } = suspect;
+  // Any busy loop is full of small scavenges. They are its own cost, even when a crowded machine draws them out.
+  const pauses = evidence.pauses.filter((pause) => pause.kind !== 'minor' || pause.runningNs >= thresholdNs / 10);
+  const ownNs =
+    endNs -
+    startNs -
+    Math.min(split.descheduledNs ?? 0, endNs - startNs - totalWithin(evidence.pauses, startNs, endNs)) / 2;
+  const share = totalWithin(pauses, startNs, endNs) / ownNs;
+  // So are the pauses inside one native call that builds a large result, such as JSON.parse.
+  return share >= 0.8 || (share >= 0.45 && longestNativeCallNs(suspect) < ownNs * 0.15);
 }
 
 function wasDescheduled({ split, startNs, endNs, thresholdNs }: Suspect): boolean {
@@ -110,6 +114,8 @@ export function diagnose(suspect: Suspect): Diagnosis {
     cause,
     ...(culprit && { culprit: { ...culprit } }),
     stack: stack.map((frame) => ({ ...frame })),
+    ...(cause === 'long-callback' &&
+      longestNativeCallNs(suspect) > (activity.toNs - activity.fromNs) / 4 && { inNativeCall: true }),
     ...(isCounted && {
       callbacks: Math.round((activity.count * (activity.toNs - activity.fromNs)) / activity.countedNs),
     }),

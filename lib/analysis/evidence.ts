@@ -37,6 +37,11 @@ export interface Span {
   durationNs: number;
 }
 
+export interface Pause extends GcEvent {
+  /** How much of it the loop's own thread spent on a core. */
+  runningNs: number;
+}
+
 /** A hang can last for days, so each list is thinned to half whenever it reaches this. */
 const MAX_ITEMS = 4096;
 
@@ -47,12 +52,16 @@ export function keepSample<Item>(list: Item[], item: Item): void {
 }
 
 /** Adds a pause. Once the list is full, old neighbours are merged, which keeps their total. */
-export function keepPause(list: GcEvent[], pause: GcEvent): void {
+export function keepPause(list: Pause[], pause: Pause): void {
   if (list.length >= MAX_ITEMS) {
-    const merged = new Map<string, GcEvent>();
+    const merged = new Map<string, Pause>();
     for (const old of list.splice(0, MAX_ITEMS / 2)) {
-      const first = merged.get(old.kind) ?? { ...old, durationNs: 0 };
-      merged.set(old.kind, { ...first, durationNs: first.durationNs + old.durationNs });
+      const first = merged.get(old.kind) ?? { ...old, durationNs: 0, runningNs: 0 };
+      merged.set(old.kind, {
+        ...first,
+        durationNs: first.durationNs + old.durationNs,
+        runningNs: first.runningNs + old.runningNs,
+      });
     }
     list.unshift(...merged.values());
   }
@@ -64,7 +73,7 @@ export class Evidence {
   probes: Probe[] = [];
   samples: Sample[] = [];
   usage: Usage[] = [];
-  pauses: GcEvent[] = [];
+  pauses: Pause[] = [];
   drains: MicrotasksEvent[] = [];
   oversleeps: Span[] = [];
   /** Time that loopscope itself took. */

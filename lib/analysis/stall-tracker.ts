@@ -53,7 +53,7 @@ export class StallTracker {
   note(note: Note): void {
     const { evidence } = this;
     const { tag, timeNs, stack, values } = note;
-    if (tag === Tag.gc) keepPause(evidence.pauses, toGcEvent(note));
+    if (tag === Tag.gc) keepPause(evidence.pauses, { ...toGcEvent(note), runningNs: values[2] });
     else if (tag === Tag.drain) evidence.addDrain(toDrainEvent(note));
     else if (tag === Tag.sample && stack) keepSample(evidence.samples, { timeNs, stack });
     else if (tag === Tag.overslept) evidence.oversleeps.push({ startNs: timeNs, durationNs: values[0] });

@@ -17,14 +17,15 @@ export function splitTime(evidence: Evidence, startNs: number, endNs: number, se
   const gc = seesGc ? { gcNs: pausedNs } : {};
   const first = evidence.usage.findLast((usage) => usage.timeNs <= startNs) ?? evidence.usage[0];
   const last = evidence.usage.find((usage) => usage.timeNs >= endNs) ?? evidence.usage.at(-1);
-  const coveredNs = first && last ? overlapNs(first.timeNs, last.timeNs, startNs, endNs) : 0;
+  const oversleptNs = totalWithin(evidence.oversleeps, startNs, endNs);
+  const coveredNs =
+    first && last ? overlapNs(first.timeNs, last.timeNs, startNs + oversleptNs, endNs) + oversleptNs : 0;
   if (!first || !last || coveredNs < durationNs / 2) return gc;
 
   // The readings lie a few milliseconds outside the stall. In those the loop slept, which is known,
   // or computed, so the time off the CPU that remains is the stall's.
   const scale = durationNs / coveredNs;
   const awakeNs = last.timeNs - first.timeNs - (last.waitNs - first.waitNs);
-  const oversleptNs = totalWithin(evidence.oversleeps, startNs, endNs);
   const offCpuNs = clamp(Math.max(oversleptNs, (awakeNs - (last.runningNs - first.runningNs)) * scale), durationNs);
   const deniedNs = Math.max(
     oversleptNs,

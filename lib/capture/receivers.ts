@@ -12,17 +12,19 @@ const MAX_UNREAD_BYTES = 4 * 2 ** 20;
 /** With an allowance for its decoded header. */
 const sizeOf = (chunk: Chunk): number => chunk.payload.length + 500;
 
-/** A function that feeds live chunks to `observer`. */
-export function feed(session: Session, observer: Observer): (chunks: Buffer) => void {
+/** A function that feeds live chunks to `observer`. With `announces`, it also reports a stall that is going on. */
+export function feed(session: Session, observer: Observer, announces = true): (chunks: Buffer) => void {
   const decoder = createPipeline(observer);
   return (chunks) => {
     for (const chunk of chunksIn(chunks)) decoder.push(chunk, session.native.originNs);
-    decoder.pause();
+    if (announces) decoder.pause();
   };
 }
 
-export const feedEvents = (session: Session, emit: (event: TraceEvent) => void): ((chunks: Buffer) => void) =>
-  feed(session, liveEvents(emit));
+/** A listener runs on the stalled thread itself, so it hears of each stall once, when that is over. */
+export function feedEvents(session: Session, emit: (event: TraceEvent) => void): (chunks: Buffer) => void {
+  return feed(session, liveEvents(emit), false);
+}
 
 /** Chunks stay encoded until they are asked for. Those that do not fit are dropped, and show as `lost`. */
 export function iterate(session: Session): AsyncIterableIterator<TraceEvent> {

@@ -99,7 +99,7 @@ export class Payload {
 }
 
 const VALUE_COUNTS: Readonly<Record<number, number>> = {
-  [Tag.gc]: 2,
+  [Tag.gc]: 3,
   [Tag.drain]: 2,
   [Tag.sample]: 1,
   [Tag.probe]: 6,

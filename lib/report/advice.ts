@@ -23,14 +23,16 @@ const syncCallOf = (finding: Finding): string | undefined =>
 function longCallback(finding: Finding): string {
   const subject = subjectOf(finding, 'this callback');
   const syncCall = syncCallOf(finding);
-  const [call] = runtimeCalls(finding);
   if (syncCall) return `Replace ${syncCall} in ${subject} with its asynchronous form, which runs on the thread pool.`;
-  if (call?.function.startsWith('RegExp'))
+  if (finding.stack[0]?.function === '(regular expression)') {
     return `Rewrite the regular expression in ${subject} so that it cannot backtrack, or limit the length of its input.`;
-  if (call?.file === '' && /^(Json)?(parse|stringify)$/i.test(call.function))
-    return `Limit the size of the JSON that ${subject} handles, or stream it, or move it to a worker thread.`;
-  if (finding.stack.length === 0)
-    return 'The time went inside one native call, such as JSON.parse: trace with the profiler on to name its caller.';
+  }
+  if (finding.inNativeCall) {
+    const call = 'one native call, such as JSON.parse or JSON.stringify on a large value';
+    return finding.culprit
+      ? `The time in ${subject} goes to ${call}: limit the size of its input, stream it, or move it to a worker thread.`
+      : `The time goes to ${call}: trace with the profiler on to name its caller.`;
+  }
   return `Split the work in ${subject} into slices that yield with setImmediate, or move it to a worker thread.`;
 }
 

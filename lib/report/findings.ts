@@ -7,7 +7,7 @@ import type { Finding, FindingCause, Moment, TaskShare } from './types';
 
 /** One stall, or one spell in which the pool kept tasks waiting. */
 export interface Occurrence
-  extends Pick<Finding, 'phase' | 'culprit' | 'callbacks' | 'holders' | 'waiters'>,
+  extends Pick<Finding, 'phase' | 'culprit' | 'callbacks' | 'inNativeCall' | 'holders' | 'waiters'>,
     Partial<NonNullable<Finding['split']>> {
   cause: FindingCause;
   pid: number;
@@ -87,7 +87,7 @@ export function momentAt(startNs: number, wallOriginMs: number): Moment {
 
 function toFinding(group: Group, wallOriginMs: number): Finding {
   const { worst, count, totalNs, ongoing, split, holders, waiters } = group;
-  const { cause, culprit, callbacks, pid, threadId, durationNs } = worst;
+  const { cause, culprit, callbacks, inNativeCall, pid, threadId, durationNs } = worst;
   const phase = heaviest(Object.entries(group.byPhase), ([, ns]) => ns)?.[0] as Phase | undefined;
   const finding: Finding = {
     cause,
@@ -104,6 +104,7 @@ function toFinding(group: Group, wallOriginMs: number): Finding {
     ongoing,
     ...(split && { split }),
     ...(callbacks !== undefined && { callbacks }),
+    ...(inNativeCall && { inNativeCall }),
     ...(holders.length > 0 && { holders, waiters }),
     ...worst.conclude?.(),
   };

@@ -49,6 +49,8 @@ export interface Finding {
   split?: { cpuNs: number; gcNs?: number; blockedNs: number; descheduledNs: number };
   /** About how many callbacks or promise jobs ran in the worst one. */
   callbacks?: number;
+  /** Much of the worst one was a single native call. */
+  inNativeCall?: true;
   holders?: TaskShare[];
   waiters?: TaskShare[];
   estimates?: PoolEstimate[];

@@ -3,6 +3,7 @@
 #include "loop/loop_encoder.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 namespace loopscope {
@@ -28,8 +29,10 @@ LoopEncoder::LoopEncoder(Code phase, uint64_t now_ns)
   BeginChunk();
 }
 
-void LoopEncoder::Drain(PhaseLog& log, const Timebase& timebase) {
+void LoopEncoder::Drain(PhaseLog& log, const Timebase& timebase, const Denial& denial) {
   const Timebase::Anchor now = timebase.now();
+  denial_ = denial;
+  drained_ns_ = now.ns;
   log.Drain([&](std::span<const uint64_t> words) -> size_t {
     if (const size_t taken = ReadBusyRun(words, timebase)) return taken;
     return ReadWord(words[0], timebase) ? 1 : 0;
@@ -122,13 +125,26 @@ void LoopEncoder::Enter(Code phase, uint64_t ns) {
   sleeping_ = false;
 }
 
-void LoopEncoder::Wake(uint64_t ns) {
-  // A loop that wakes long after its timeout was not asleep by choice: it was not given the CPU.
+// How much of the end of a sleep was not by choice, because the loop was not given the CPU.
+uint64_t LoopEncoder::OversleptNs(uint64_t wake_ns) {
+  constexpr int64_t kThawNs = 15'000'000;
+  const auto beyond = [](uint64_t value, uint64_t limit) { return value - std::min(value, limit); };
+  const uint64_t slept_ns = wake_ns - last_ns_;
   // The kernel may itself add half a percent to a timeout.
-  const uint64_t deadline_ns = last_ns_ + timeout_ns_;
-  if (timeout_ns_ > 0 && ns > deadline_ns && ns - deadline_ns >= std::max(stall_threshold_ns_, timeout_ns_ / 50)) {
-    notes_.Add({Tag::kOverslept, deadline_ns, {ns - deadline_ns}});
-    ns = deadline_ns;
+  const uint64_t overdue_ns = timeout_ns_ > 0 ? beyond(slept_ns, timeout_ns_ + timeout_ns_ / 200) : 0;
+  // Some of the wait for a core may have come after the wake.
+  const uint64_t queued_ns = beyond(std::exchange(denial_.runnable_ns, 0), beyond(drained_ns_, wake_ns));
+  const bool woke_on_thaw = std::llabs(static_cast<int64_t>(wake_ns - denial_.frozen_until_ns)) < kThawNs;
+  const uint64_t frozen_ns = woke_on_thaw ? beyond(wake_ns, denial_.frozen_from_ns) : 0;
+  return std::min(slept_ns, std::max({overdue_ns, queued_ns, frozen_ns}));
+}
+
+void LoopEncoder::Wake(uint64_t ns) {
+  // Less than a stall's worth is left in the wait, where the scheduler's ordinary latency belongs.
+  const uint64_t overslept_ns = ns - last_ns_ >= stall_threshold_ns_ ? OversleptNs(ns) : 0;
+  if (overslept_ns >= stall_threshold_ns_) {
+    ns -= overslept_ns;
+    notes_.Add({Tag::kOverslept, ns, {overslept_ns}});
   }
   records_.Put(RecordHead(ns - last_ns_, kWakeKind));
   last_ns_ = stretch_start_ns_ = ns;

@@ -11,6 +11,13 @@
 
 namespace loopscope {
 
+// Signs that a sleeping loop was ready to wake before it did.
+struct Denial {
+  uint64_t runnable_ns = 0;     // Its thread has just spent this long waiting for a core.
+  uint64_t frozen_from_ns = 0;  // No thread of the process ran between these two.
+  uint64_t frozen_until_ns = 0;
+};
+
 class LoopEncoder {
  public:
   LoopEncoder(Code phase, uint64_t now_ns);
@@ -19,7 +26,7 @@ class LoopEncoder {
   void set_stall_threshold_ns(uint64_t ns) { stall_threshold_ns_ = ns; }
 
   // Encodes everything up to the timebase's newest anchor.
-  void Drain(PhaseLog& log, const Timebase& timebase);
+  void Drain(PhaseLog& log, const Timebase& timebase, const Denial& denial);
   // What the portable back end knows of the open poll, until the next Drain().
   void AssumeWaited(uint64_t waited_ns, uint64_t now_ns);
   Chunk Seal(uint64_t now_ns);
@@ -31,6 +38,7 @@ class LoopEncoder {
   bool asleep() const { return open_wait_ns_ > 0 && busy_ns_ == 0; }
   // How long the open busy stretch had lasted at the last Drain().
   uint64_t busy_ns() const { return busy_ns_; }
+  uint64_t open_wait_ns() const { return open_wait_ns_; }
   // All the time asleep up to then.
   uint64_t total_wait_ns() const { return closed_wait_ns_ + open_wait_ns_; }
   // When the latest stall that is over ended, or 0.
@@ -41,6 +49,7 @@ class LoopEncoder {
   bool ReadWord(uint64_t word, const Timebase& timebase);
   void Enter(Code phase, uint64_t ns);
   void Wake(uint64_t ns);
+  uint64_t OversleptNs(uint64_t wake_ns);
   void ReadRareWord(Code code, uint64_t value);
   void BeginChunk();
 
@@ -63,6 +72,8 @@ class LoopEncoder {
   uint64_t gap_ = 0;
   bool sleeping_ = false;
   uint64_t timeout_ns_ = 0;
+  Denial denial_;
+  uint64_t drained_ns_ = 0;
   uint64_t drain_start_ns_ = 0;
   uint64_t drain_kind_ = 0;
 

@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include "probes.h"
+
 namespace loopscope {
 
 // The first kilobyte of a file such as those in /proc, or nothing.
@@ -17,11 +19,6 @@ bool StartQuietThread(const char* name, std::function<void()> body);
 // Takes a shared lock that lasts until the file is closed. `if_alone` runs first, under an
 // exclusive lock, unless another process holds the shared one.
 void JoinFileWriters(int fd, const std::function<void()>& if_alone);
-
-struct CpuUsage {
-  uint64_t running_ns = 0;
-  uint64_t runnable_ns = 0;  // Ready to run but not given a core.
-};
 
 // Lets any thread read the CPU use of the thread that made it, for as long as that one lives.
 class ThreadClock {

@@ -12,8 +12,6 @@ namespace {
 
 constexpr uint64_t kMs = 1'000'000;
 constexpr uint64_t kChoresNs = 1000 * kMs;
-// A flight recorder does not wait for the end of a stall this long.
-constexpr uint64_t kHangNs = 500 * kMs;
 
 }  // namespace
 
@@ -177,7 +175,7 @@ void TracedLoop::Visit(const Timebase& timebase, uint64_t due_ns) {
   Recording& state = *recording_;
   const uint64_t now_ns = timebase.now().ns;
   state.encoder.set_stall_threshold_ns(state.stall_threshold_ns);
-  state.encoder.Drain(state.log, timebase);
+  state.encoder.Drain(state.log, timebase, state.watchdog.CheckSleep(now_ns, due_ns));
   if (const auto waited_ns = markers_->WaitedNs()) state.encoder.AssumeWaited(*waited_ns, now_ns);
   state.watchdog.Visit(now_ns, due_ns, state.stall_threshold_ns, probes_.get());
 
@@ -211,8 +209,8 @@ void TracedLoop::Publish(uint64_t now_ns, const Subscription* ending, StreamEnd 
   chunk.header.thread_id = submitter_.thread_id;
   state.sealed_ns = now_ns;
   // Loading the program is no reason for a flight recorder to save.
-  const bool save =
-      state.encoder.polls() > 0 && (settled_ns > state.saved_until_ns || state.encoder.busy_ns() >= kHangNs);
+  const bool is_stalled = state.encoder.busy_ns() >= state.stall_threshold_ns;
+  const bool save = state.encoder.polls() > 0 && (settled_ns > state.saved_until_ns || is_stalled);
   state.saved_until_ns = settled_ns;
 
   for (auto entry = subscriptions_.begin(); entry != subscriptions_.end(); ++entry) {

@@ -74,6 +74,8 @@ class TracedLoop final : public ProbeHost, public MarkerHost {
   void Record(const Note& note) override;
   void RecordSite(const Note& note) override;
   uint64_t Ticks() override { return loopscope::Ticks(); }
+  uint64_t RunningNs() override { return clock_.RunningNs().value_or(0); }
+  CpuUsage Usage() override { return clock_.Read().value_or(CpuUsage{}); }
   void RecordDrain(DrainQueue queue, uint64_t start_ticks, bool partial) override;
   void Service() override;
   std::optional<bool> JavaScriptIsRunning() override;
@@ -89,6 +91,7 @@ class TracedLoop final : public ProbeHost, public MarkerHost {
   void OnWake();
 
   uv_loop_t* const loop_;
+  const ThreadClock clock_ = ThreadClock::OfThisThread();
   uv_async_t wake_{};
   std::function<void()> on_closed_;
   std::unique_ptr<Markers> markers_;

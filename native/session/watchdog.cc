@@ -1,6 +1,7 @@
 #include "session/watchdog.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace loopscope {
 namespace {
@@ -8,6 +9,7 @@ namespace {
 constexpr uint64_t kMs = 1'000'000;
 // A visit this late means that the whole process was stopped or throttled.
 constexpr uint64_t kFrozenNs = 15 * kMs;
+constexpr uint64_t kLongSleepNs = 10 * kMs;
 constexpr uint64_t kHangNs = 300 * kMs;
 // A loop that has used less CPU than this since the last reading has barely waited for a core either.
 constexpr uint64_t kRereadNs = 200'000;
@@ -37,6 +39,18 @@ Watchdog::Reading Watchdog::Read(uint64_t now_ns, uint64_t due_ns, bool is_neede
   return reading;
 }
 
+const Denial& Watchdog::CheckSleep(uint64_t now_ns, uint64_t due_ns) {
+  denial_.runnable_ns = 0;
+  if (now_ns > due_ns + kFrozenNs) denial_ = {0, due_ns, now_ns};
+  if (!encoder_.asleep() || encoder_.open_wait_ns() < kLongSleepNs) return denial_;
+  // A wait for a core is counted when it ends, so it shows in the first reading after the thread has run.
+  const bool is_watched = std::exchange(watched_poll_, encoder_.polls()) == encoder_.polls();
+  if (is_watched && clock_.RunningNs().value_or(0) == sleep_usage_.running_ns) return denial_;
+  const CpuUsage before = std::exchange(sleep_usage_, clock_.Read().value_or(sleep_usage_));
+  if (is_watched) denial_.runnable_ns = sleep_usage_.runnable_ns - before.runnable_ns;
+  return denial_;
+}
+
 void Watchdog::Record(Reading& reading) {
   if (!reading.is_known || reading.is_recorded) return;
   reading.is_recorded = true;
@@ -64,7 +78,7 @@ void Watchdog::Visit(uint64_t now_ns, uint64_t due_ns, uint64_t threshold_ns, Pr
 
   const bool was_watching = is_watching_.exchange(is_suspect, std::memory_order_relaxed);
   if (!probes) return;
-  if (is_suspect) probes->RequestProbe();
+  if (is_suspect) probes->RequestProbe(reading.usage);
   if (was_watching && !is_suspect) probes->RequestService();
   if (busy_ns >= kHangNs && now_ns >= next_rescue_ns_) {
     probes->RescueProfile();

@@ -16,7 +16,9 @@ class Watchdog {
   // On the loop's thread.
   explicit Watchdog(LoopEncoder& encoder) : encoder_(encoder), clock_(ThreadClock::OfThisThread()) {}
 
-  // `due_ns` is when this visit should have come. `probes` may be null.
+  // Before the log is drained.
+  const Denial& CheckSleep(uint64_t now_ns, uint64_t due_ns);
+  // After. `due_ns` is when this visit should have come. `probes` may be null.
   void Visit(uint64_t now_ns, uint64_t due_ns, uint64_t threshold_ns, Probes* probes);
 
   bool is_watching() const { return is_watching_.load(std::memory_order_relaxed); }
@@ -39,6 +41,9 @@ class Watchdog {
   LoopEncoder& encoder_;
   const ThreadClock clock_;
   Reading previous_;
+  Denial denial_;
+  uint64_t watched_poll_ = 0;  // The poll whose sleep `sleep_usage_` was read in.
+  CpuUsage sleep_usage_;
   uint64_t measured_until_ns_ = 0;
   uint64_t next_probe_ns_ = 0;
   uint64_t next_rescue_ns_ = 0;

@@ -42,13 +42,15 @@ class V8Probes final : public Probes {
   }
 
   ~V8Probes() override {
+    SetPromiseTrap(false);
     this_probes = nullptr;
     isolate_->RemoveGCPrologueCallback(BeforeGc, this);
     isolate_->RemoveGCEpilogueCallback(AfterGc, this);
   }
 
-  void RequestProbe() override {
+  void RequestProbe(CpuUsage usage_now) override {
     if (asked_ns_ != 0) return;
+    usage_when_asked_ = usage_now;
     asked_ns_ = uv_hrtime();
     Interrupt<&V8Probes::Probe>();
   }
@@ -76,7 +78,12 @@ class V8Probes final : public Probes {
     if (profiler_) profiler_->Harvest();
   }
 
-  void EndWatch() override { drains_.SetOn(every_drain_); }
+  void EndWatch() override {
+    drains_.SetOn(every_drain_);
+    SetPromiseTrap(false);
+    empty_probes_ = 0;
+  }
+
   void BeginTickDrain() override { drains_.BeginTickDrain(false); }
 
   void CaptureSite(uint32_t site) override {
@@ -111,6 +118,36 @@ class V8Probes final : public Probes {
   void Probe() {
     const uint64_t served_ns = uv_hrtime(), asked_ns = asked_ns_;
     if (asked_ns == 0) return;  // Asked of an earlier tracer's probes.
+    const bool is_blind = !RecordProbe(served_ns, WithoutWaitForCore(served_ns - asked_ns)) && drains_.in_microtasks();
+    empty_probes_ = is_blind ? empty_probes_ + 1 : 0;
+    if (empty_probes_ >= 2 && !profiler_) SetPromiseTrap(true);
+    asked_ns_ = 0;
+  }
+
+  // A thread that was off its core has not moved on, so that part of a delay does not matter.
+  uint64_t WithoutWaitForCore(uint64_t late_ns) {
+    constexpr uint64_t kPromptNs = 100'000;
+    if (late_ns < kPromptNs || usage_when_asked_.running_ns == 0) return late_ns;
+    const CpuUsage usage = host_.Usage();
+    const uint64_t runnable_ns = std::min(late_ns, usage.runnable_ns - usage_when_asked_.runnable_ns);
+    return std::clamp(usage.running_ns - usage_when_asked_.running_ns, late_ns - runnable_ns, late_ns);
+  }
+
+  // Interrupts in a tight loop of awaits are all served between its jobs, where there is no stack.
+  // The next promise that it makes shows one. A last resort: once any promise hook has been set,
+  // V8 no longer inlines promise operations.
+  void SetPromiseTrap(bool on) {
+    if (std::exchange(has_promise_trap_, on) == on) return;
+    const auto hook = [](v8::PromiseHookType type, v8::Local<v8::Promise>, v8::Local<v8::Value>) {
+      if (type != v8::PromiseHookType::kInit) return;
+      this_probes->SetPromiseTrap(false);
+      this_probes->RecordProbe(uv_hrtime(), 0);
+    };
+    isolate_->SetPromiseHook(on ? +hook : nullptr);
+  }
+
+  // False if the stack had none of the program's frames.
+  bool RecordProbe(uint64_t time_ns, uint64_t late_ns) {
     const v8::HandleScope scope(isolate_);
     drains_.SetOn(true);
     const auto stack = stacks_.Read(kProbeFrames);
@@ -120,18 +157,19 @@ class V8Probes final : public Probes {
     if (under_ticks && !in_microtasks) drains_.BeginTickDrain(true);
     const auto async_id = static_cast<uint64_t>(std::max(0.0, node::AsyncHooksGetExecutionAsyncId(isolate_)));
     host_.Record({Tag::kProbe,
-                  served_ns,
-                  {served_ns - asked_ns, uint64_t{in_microtasks} | uint64_t{under_ticks} << 1, async_id, drains_.jobs(),
+                  time_ns,
+                  {late_ns, uint64_t{in_microtasks} | uint64_t{under_ticks} << 1, async_id, drains_.jobs(),
                    drains_.checkpoints(), drains_.native_calls()},
                   {},
                   stack});
-    asked_ns_ = 0;
+    return std::ranges::any_of(stack, [](const Frame& frame) { return !frame.file.starts_with("node:"); });
   }
 
   static void BeforeGc(v8::Isolate* isolate, v8::GCType type, v8::GCCallbackFlags, void* data) {
     auto& self = *static_cast<V8Probes*>(data);
     if (self.gc_depth_++ > 0) return;
     self.gc_start_ns_ = uv_hrtime();
+    self.gc_start_running_ns_ = self.host_.RunningNs();
     // The profiler sees no stack during a collection, so take the one that set it off.
     if (self.profiler_ && type == v8::kGCTypeMarkSweepCompact) v8::CpuProfiler::CollectSample(isolate);
   }
@@ -143,7 +181,10 @@ class V8Probes final : public Probes {
                           : type == v8::kGCTypeIncrementalMarking   ? 2
                           : type == v8::kGCTypeProcessWeakCallbacks ? 3
                                                                     : 0;
-    self.host_.Record({Tag::kGc, self.gc_start_ns_, {uv_hrtime() - self.gc_start_ns_, kind}});
+    const uint64_t duration_ns = uv_hrtime() - self.gc_start_ns_;
+    const uint64_t running_ns =
+        self.gc_start_running_ns_ ? self.host_.RunningNs() - self.gc_start_running_ns_ : duration_ns;
+    self.host_.Record({Tag::kGc, self.gc_start_ns_, {duration_ns, kind, running_ns}});
   }
 
   v8::Isolate* const isolate_;
@@ -153,8 +194,12 @@ class V8Probes final : public Probes {
   bool every_drain_ = false;
   int gc_depth_ = 0;
   uint64_t gc_start_ns_ = 0;
+  uint64_t gc_start_running_ns_ = 0;
+  int empty_probes_ = 0;  // In a row, among promise jobs.
+  bool has_promise_trap_ = false;
 
   std::atomic<uint64_t> asked_ns_ = 0;  // 0 unless a probe is outstanding.
+  CpuUsage usage_when_asked_;           // Handed over by `asked_ns_`.
   std::atomic<bool> service_is_asked_ = false;
   std::mutex profiler_mutex_;  // Held to change the pointer, and to use it from another thread.
   std::unique_ptr<Profiler> profiler_;

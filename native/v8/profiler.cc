@@ -84,10 +84,13 @@ void Profiler::RecordSamples(const v8::CpuProfile& profile, uint64_t until_ns) {
     recorded_until_ns_ = std::max(recorded_until_ns_, time_ns);
     stack.clear();
     for (const auto* node = profile.GetSample(index); node->GetParent(); node = node->GetParent()) {
-      // Leaves out "(program)", "(idle)" and "(garbage collector)": the trace has those exactly.
-      if (node->GetSourceType() == v8::CpuProfileNode::kInternal ||
-          node->GetSourceType() == v8::CpuProfileNode::kUnresolved)
+      // Leaves out "(program)", "(idle)" and "(garbage collector)", which the trace has exactly, and
+      // the pattern of a regular expression, which may have been built from a user's data.
+      const auto type = node->GetSourceType();
+      if (type == v8::CpuProfileNode::kInternal || type == v8::CpuProfileNode::kUnresolved) {
+        if (Name(node->GetFunctionNameStr()).starts_with("RegExp")) stack.push_back({"(regular expression)", {}, 0, 0});
         continue;
+      }
       stack.push_back({Name(node->GetFunctionNameStr()), Name(node->GetScriptResourceNameStr()),
                        static_cast<uint32_t>(node->GetLineNumber()), static_cast<uint32_t>(node->GetColumnNumber())});
     }

@@ -35,3 +35,6 @@ export async function eventsOf(file: string, selection = {}) {
 
 export const reportOf = (file: string, selection = {}) => loopscope.openTrace(file, selection).report();
 export const ofType = (events, type: string) => events.filter((event) => event.type === type);
+
+/** The findings against the program. A crowded test machine may rightly add one of its own. */
+export const findingsOf = (file: string) => reportOf(file).findings.filter(({ cause }) => cause !== 'descheduled');

@@ -1,0 +1,58 @@
+// The example service under load, recorded with default settings.
+import { join } from 'node:path';
+import autocannon from 'autocannon';
+import { expect, test } from 'vitest';
+import { CLI, project, ROOT, SLOW_DNS, start } from './support/run';
+import { findingsOf, reportOf } from './support/traces';
+
+async function underLoad(faults: string[]) {
+  const file = join(project(), 'trace.loopscope');
+  const server = [process.execPath, '--expose-gc', join(ROOT, 'examples/service/server.cjs'), ...faults];
+  const env = { LD_PRELOAD: SLOW_DNS, UPSTREAM: 'slow.invalid' };
+  const { printed, finished } = start([CLI, 'record', '-o', file, '--', ...server], { env });
+  const [url] = await printed(/http:\S+/);
+  const { errors, non2xx } = await autocannon({
+    url: `${url}/products/1`,
+    connections: 4,
+    duration: 2.5,
+    sampleInt: 100,
+  });
+  await fetch(`${url}/shutdown`, { method: 'POST' });
+  expect({ errors, non2xx }).toEqual({ errors: 0, non2xx: 0 });
+  return { file, ...(await finished) };
+}
+
+test.each([
+  ['busy-loop', 'long-callback', 'poll', 'findDuplicateOrders', /slices/],
+  ['regex', 'long-callback', 'poll', 'validateEmail', /regular expression/],
+  ['json', 'long-callback', 'poll', 'parseUpload', /JSON\.parse/],
+  ['immediates', 'many-callbacks', 'check', 'notifySubscriber', /About [\d,]+ calls/],
+  ['timers', 'many-callbacks', 'timers', 'expireSession', /deadlines/],
+  ['promises', 'promise-starvation', 'poll', 'waitForLock', /setImmediate/],
+  ['ticks', 'nexttick-starvation', 'poll', 'retryUntilReady', /process\.nextTick/],
+  ['sync-io', 'sync-io', 'poll', 'readGitRevision', /execSync/],
+  ['gc', 'gc', 'poll', 'trimCache', /alive/],
+  ['pool', 'pool-saturation', undefined, 'hashPasswords', /addon\.bcrypt/],
+  ['dns', 'dns-limit', undefined, 'resolveUpstreams', /half of the pool/],
+])('the %s fault is the first finding: %s', async (fault, cause, phase, name, advice) => {
+  const [finding] = findingsOf((await underLoad([fault])).file);
+  expect({ cause: finding.cause, phase: finding.phase, culprit: finding.culprit }).toMatchObject({
+    cause,
+    phase,
+    culprit: { function: name, file: join(ROOT, 'examples/service/faults.cjs') },
+  });
+  expect(finding.advice).toMatch(advice);
+});
+
+test('a process that was not given the CPU is found, and no function is blamed', async () => {
+  const [finding] = reportOf((await underLoad(['descheduled'])).file).findings;
+  expect(finding.cause).toBe('descheduled');
+  expect(finding.culprit).toBeUndefined();
+  expect(finding.split.descheduledNs).toBeGreaterThan(finding.totalNs * 0.7);
+});
+
+test('the healthy service has no findings, and its start-up stands apart', async () => {
+  const { file, stderr } = await underLoad([]);
+  expect(findingsOf(file)).toEqual([]);
+  expect(stderr).toContain('Start-up');
+});
