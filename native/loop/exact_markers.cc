@@ -17,6 +17,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <mutex>
 #include <utility>
@@ -142,8 +143,10 @@ class ExactMarkers final : public Markers {
     const bool is_long = timeout_ms < 0 || timeout_ms > 2 * kLongSleepMs;
     int count = wait(backend_fd_, events, capacity, is_long ? kLongSleepMs : timeout_ms, mask);
     if (is_long && count == 0) {
+      const uint64_t chores_start_ns = uv_hrtime();
       host_.OnLongSleep();
-      count = wait(backend_fd_, events, capacity, timeout_ms < 0 ? -1 : timeout_ms - kLongSleepMs, mask);
+      const int spent_ms = kLongSleepMs + static_cast<int>((uv_hrtime() - chores_start_ns) / 1'000'000);
+      count = wait(backend_fd_, events, capacity, timeout_ms < 0 ? -1 : std::max(0, timeout_ms - spent_ms), mask);
     }
     const int error = errno;
     log_->Put(PhaseLog::Word(Code::kWake, Ticks()));
@@ -154,10 +157,7 @@ class ExactMarkers final : public Markers {
 
   // I/O callbacks are about to run. The loop cannot end before the pending queue is drained, so
   // here alone the markers join it while it is empty.
-  void OnEvents() {
-    polling_ = false;
-    LinkPendingMarkers();
-  }
+  void OnEvents() { LinkPendingMarkers(); }
 
   template <typename Init, typename... Handles>
   bool InitHidden(Init init, Handles&... handles) {
@@ -187,6 +187,7 @@ class ExactMarkers final : public Markers {
     }
     StopEarlyMarkers();
     timer_version_ = kNoTimerVersion;
+    polling_ = false;
     return true;
   }
 
@@ -376,7 +377,7 @@ class ExactMarkers final : public Markers {
   uintptr_t outer_depth_ = 0;                 // The stack address at which the outermost run calls markers.
   uint64_t timer_version_ = kNoTimerVersion;  // The timers as they were when their markers were placed.
   const int backend_fd_ = uv_backend_fd(loop_);
-  bool polling_ = false;       // From the start of the outermost run's poll until that finds events.
+  bool polling_ = false;       // In the outermost run's poll, which waits again if its events are all stale.
   bool poll_is_next_ = false;  // And prepare_last_ and check_first_ are off their lists.
   bool closing_ = false;
   bool timers_started_ = false;
