@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "loop/live_handles.h"
 #include "platform/uv_internals.h"
@@ -162,6 +163,9 @@ void TracedLoop::Mark(std::string_view name) {
 void TracedLoop::EnterScript(bool is_final) {
   if (!recording_) return;
   if (phase() != Code::kScript) recording_->log.Enter(Code::kScript);
+  // An exit listener that throws makes process.exit() return, and then the loop runs on after all.
+  const bool was_final = std::exchange(recording_->is_exiting, is_final);
+  if (was_final && !is_final) markers_->Start(recording_->log);
   if (!is_final) return markers_->ExpectRun();
   markers_->Stop();
   DoChores();

@@ -39,7 +39,10 @@ struct Recording {
   std::atomic<uint64_t> settled_ns = 0;
   std::atomic<uint64_t> wakes = 0;  // Iterations that only the tracer caused.
   std::atomic<bool> has_marks = false;
-  uint64_t chores_done_ns = 0;  // The loop thread's.
+
+  // The loop thread's.
+  uint64_t chores_done_ns = 0;
+  bool is_exiting = false;  // The markers have been stopped.
 };
 
 // Its methods run on the loop's thread unless they say otherwise.
