@@ -16,17 +16,28 @@ using Info = const Napi::CallbackInfo&;
 // One for each thread, however many module registries or copies of the package load the addon.
 thread_local TracedLoop* this_loop = nullptr;
 
+// Each load of the addon has an environment of its own, and they are torn down newest first. A tracer
+// holds a reference into its own, so the loop is closed before any that has started one is gone.
 TracedLoop& ThisLoop(Napi::Env env) {
+  void* has_hook = nullptr;
+  napi_get_instance_data(env, &has_hook);
+  if (!has_hook) {
+    const auto close = [](napi_async_cleanup_hook_handle hook, void*) {
+      const auto done = [hook] { napi_remove_async_cleanup_hook(hook); };
+      this_loop ? std::exchange(this_loop, nullptr)->Close(done) : done();
+    };
+    napi_add_async_cleanup_hook(env, close, nullptr, nullptr);
+    napi_set_instance_data(env, static_cast<napi_env>(env), nullptr, nullptr);
+  }
   if (this_loop) return *this_loop;
   uv_loop_t* loop = nullptr;
   napi_get_uv_event_loop(env, &loop);
-  const auto close = [](napi_async_cleanup_hook_handle hook, void*) {
-    std::exchange(this_loop, nullptr)->Close([hook] { napi_remove_async_cleanup_hook(hook); });
-  };
-  napi_add_async_cleanup_hook(env, close, nullptr, nullptr);
   return *(this_loop = new TracedLoop(loop));
 }
 
+// Once a worker is being terminated, every property reads as empty. An empty value that has no
+// environment aborts the process when it is used, so each is given one.
+Napi::Value Field(Napi::Value object, const char* name) { return {object.Env(), object.As<Napi::Object>().Get(name)}; }
 uint64_t Count(Napi::Value value) { return value.As<Napi::Number>().Int64Value(); }
 bool Flag(Napi::Value value) { return value.StrictEquals(Napi::Boolean::New(value.Env(), true)); }
 
@@ -44,7 +55,7 @@ Napi::Value PoolState(Napi::Env env, Subscription& subscription) {
   const uint32_t peak_queued = subscription.peak_queued;
   lock.unlock();
   auto object = Napi::Object::New(env);
-  object.Set("size", state.size);
+  object.Set("size", state.started ? state.size : pool::SizeFromEnvironment());
   object.Set("queued", state.queued);
   object.Set("running", state.running);
   object.Set("peakQueued", std::max(peak_queued, state.queued));
@@ -101,21 +112,23 @@ Napi::Object Describe(Napi::Env env, const std::shared_ptr<Subscription>& subscr
 // start(options, file | undefined, probes | undefined, onWake) gives a subscription or an error number.
 Napi::Value Start(Info info) {
   const Napi::Env env = info.Env();
-  const auto given = info[0].As<Napi::Object>();
-  const TracerOptions options{static_cast<uint32_t>(Count(given.Get("stallThresholdUs"))),
-                              Flag(given.Get("profile")),
-                              Flag(given.Get("microtasks")),
-                              Flag(given.Get("allPhases")),
-                              Flag(given.Get("portable")),
-                              Flag(given.Get("inScript")),
-                              Flag(given.Get("loading")),
-                              static_cast<uint32_t>(Count(given.Get("threadId")))};
+  const auto given = info[0];
+  const TracerOptions options{static_cast<uint32_t>(Count(Field(given, "stallThresholdUs"))),
+                              Flag(Field(given, "profile")),
+                              Flag(Field(given, "microtasks")),
+                              Flag(Field(given, "allPhases")),
+                              Flag(Field(given, "portable")),
+                              Flag(Field(given, "inScript")),
+                              Flag(Field(given, "loading")),
+                              static_cast<uint32_t>(Count(Field(given, "threadId")))};
   std::optional<FileOptions> file;
   if (info[1].IsObject()) {
-    const auto object = info[1].As<Napi::Object>();
-    file = {object.Get("path").As<Napi::String>(), Flag(object.Get("append")), Count(object.Get("maxBytes")),
-            Count(object.Get("keepNs")), Count(object.Get("keepBytes"))};
+    const auto object = info[1];
+    file = {Field(object, "path").As<Napi::String>(), Flag(Field(object, "append")), Count(Field(object, "maxBytes")),
+            Count(Field(object, "keepNs")), Count(Field(object, "keepBytes"))};
   }
+  // If this can still be read, so could all of the above.
+  if (Field(given, "threadId").IsEmpty()) return env.Undefined();
   const auto* factory = info[2].IsExternal() ? info[2].As<Napi::External<ProbeFactory>>().Data() : nullptr;
   if (factory && factory->abi != kAddonAbi) factory = nullptr;
 

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "platform/system.h"
+#include "pool/pool.h"
 
 namespace loopscope::pool {
 

@@ -35,8 +35,6 @@ bool InstallHooks();
 void RemoveHooks();
 // True once the pool runs and the tracker has adopted its queues.
 bool IsTracking();
-// The size that the pool would have if it started now.
-uint32_t SizeFromEnvironment();
 
 // Holds a mutex of libuv's without passing through the hooks.
 class LibuvLock {

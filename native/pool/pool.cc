@@ -59,7 +59,12 @@ uv_req_t* RequestOf(uv::Work* work) {
 }
 
 [[gnu::noinline]] uint16_t RegisterPoolThread() {
-  this_pool_thread = ++pool_threads_seen;
+  // Only a thread that cancels a task can pass for one more than libuv's limit. It shares the last entry.
+  uint16_t seen = pool_threads_seen;
+  while (seen < std::size(pool_threads) && !pool_threads_seen.compare_exchange_weak(seen, seen + 1)) {
+  }
+  if (seen == std::size(pool_threads)) return this_pool_thread = seen;
+  this_pool_thread = seen + 1;
   PoolThread& thread = pool_threads[this_pool_thread - 1];
   thread.clock = ThreadClock::OfThisThread();
   thread.has_clock = true;
@@ -229,7 +234,7 @@ void RemoveLoop(uv_loop_t* loop) {
 }
 
 State ReadState() {
-  if (!IsTracking()) return {false, SizeFromEnvironment(), 0, 0, true};
+  if (!IsTracking()) return {false, 0, 0, 0, true};
   if (unwrapped_running > 0) {
     // Earlier tasks of loops that are not traced end unseen.
     const LibuvLock lock(PoolMutex());
@@ -295,6 +300,7 @@ void StopTracing() {}
 void AddLoop(uv_loop_t*) {}
 void RemoveLoop(uv_loop_t*) {}
 State ReadState() { return {}; }
+uint32_t SizeFromEnvironment() { return 0; }
 uint32_t TakePeakQueued() { return 0; }
 std::vector<TaskStamps> Outstanding() { return {}; }
 CpuUsage ReadUsage() { return {}; }

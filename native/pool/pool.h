@@ -25,12 +25,16 @@ TaskLog& finished_tasks();
 
 struct State {
   bool started;
-  uint32_t size;  // 0 if unknown. Before the pool starts, the size that it would have.
+  uint32_t size;  // 0 if it is unknown, or the pool has not started.
   uint32_t queued;
   uint32_t running;
   bool counts_earlier_tasks;  // Whether `running` takes in tasks that began before tracing.
 };
 State ReadState();
+
+// The size that the pool would have if it started now. Never on the collector's thread: getenv
+// reads freed memory if the program sets a variable at the same moment.
+uint32_t SizeFromEnvironment();
 
 // The deepest the queue has been since the last call.
 uint32_t TakePeakQueued();
