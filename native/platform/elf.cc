@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 #include <span>
 #include <string_view>
 
@@ -119,6 +120,9 @@ std::vector<void**> LoadedObject::ImportSlots(const char* name) const {
 }
 
 bool LoadedObject::Store(void** slot, void* value) const {
+  // Slots share pages, and one thread must not protect a page that another is about to write.
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
   const uintptr_t page = PageOf(reinterpret_cast<uintptr_t>(slot));
   const bool read_only = page >= read_only_begin_ && page < read_only_end_;
   if (read_only && mprotect(reinterpret_cast<void*>(page), getpagesize(), PROT_READ | PROT_WRITE) != 0) return false;

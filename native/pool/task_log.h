@@ -39,6 +39,16 @@ class TaskLog {
     tail_.store(tail, std::memory_order_release);
   }
 
+  // A writer that loses its core between taking a slot and filling it holds back every later task.
+  bool IsHeldBack() const {
+    const uint64_t head = head_.load(std::memory_order_relaxed);
+    for (uint64_t position = tail_.load(std::memory_order_relaxed); position + 1 < head; position++) {
+      if (slots_[position % kSlots].ready.load(std::memory_order_relaxed) != static_cast<uint32_t>(position + 1))
+        return true;
+    }
+    return false;
+  }
+
   uint64_t TakeDropped() { return dropped_.exchange(0, std::memory_order_relaxed); }
 
  private:

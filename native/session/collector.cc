@@ -14,6 +14,7 @@ namespace {
 constexpr uint64_t kMs = 1'000'000;
 constexpr uint64_t kLongestPauseNs = 10 * kMs;
 constexpr uint64_t kRefillNs = 50 * kMs;
+constexpr int kLongestHoldUpMs = 20;
 constexpr auto kExitWait = std::chrono::seconds(2);
 
 }  // namespace
@@ -62,7 +63,13 @@ std::shared_ptr<Destination> Collector::DestinationOf(const std::shared_ptr<Trac
 void Collector::Join(TracedLoop& loop, Subscription& subscription) {
   if (loops_.empty()) StartQuietThread("loopscope", [this, generation = ++generation_] { Run(generation); });
   if (std::ranges::find(loops_, &loop) == loops_.end()) loops_.push_back(&loop);
-  if (!std::exchange(has_exit_handler_, true)) std::atexit([] { Get().FinishAtExit(); });
+  if (!std::exchange(has_exit_handler_, true)) {
+    // A forked child has none of our threads, and may have our mutex locked for ever.
+    static const uv_pid_t owner = uv_os_getpid();
+    std::atexit([] {
+      if (uv_os_getpid() == owner) Get().FinishAtExit();
+    });
+  }
   // An empty first chunk, so that a process killed at once still leaves a trace that opens.
   if (subscription.destination) loop.Publish(timebase_.now().ns, nullptr, StreamEnd::kOpen);
 }
@@ -113,6 +120,9 @@ void Collector::Visit(uint64_t due_ns) {
 }
 
 void Collector::CatchUp(TracedLoop& loop) {
+  // A tracer that is stopping has no later chance to get its tasks.
+  for (int waited_ms = 0; has_pool_ && waited_ms < kLongestHoldUpMs && pool::finished_tasks().IsHeldBack(); waited_ms++)
+    uv_sleep(1);
   timebase_.Advance();
   if (has_pool_) pool_.Drain(timebase_);
   loop.Visit(timebase_, timebase_.now().ns);

@@ -3,7 +3,13 @@
 #include <napi.h>
 #include <uv.h>
 
+#include <cstdlib>
 #include <ctime>
+
+#ifndef _WIN32
+#include <sys/wait.h>
+#include <unistd.h>
+#endif
 
 namespace {
 
@@ -81,6 +87,20 @@ Napi::Value ThreadCpuNs(Info info) {
   return Napi::Number::New(info.Env(), static_cast<double>(time.tv_sec) * 1e9 + static_cast<double>(time.tv_nsec));
 }
 
+#ifndef _WIN32
+// forkAndExit(limitMs) tells whether the exit handlers that were registered after this addon loaded
+// let a forked child end in that time. Node's own, which come after them, would not.
+Napi::Value ForkAndExit(Info info) {
+  const uint32_t limit_ms = info[0].As<Napi::Number>().Uint32Value();
+  const uint64_t start_ns = uv_hrtime();
+  const pid_t child = fork();
+  if (child == 0) std::exit(0);
+  int status = -1;
+  waitpid(child, &status, 0);
+  return Napi::Boolean::New(info.Env(), status == 0 && uv_hrtime() - start_ns < limit_ms * uint64_t{1'000'000});
+}
+#endif
+
 Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports.Set("idle", Napi::Function::New(env, StartHandle<uv_idle_t, uv_idle_init, uv_idle_start>));
   exports.Set("prepare", Napi::Function::New(env, StartHandle<uv_prepare_t, uv_prepare_init, uv_prepare_start>));
@@ -89,6 +109,13 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports.Set("random", Napi::Function::New(env, Random));
   exports.Set("runOnce", Napi::Function::New(env, [](Info info) { uv_run(LoopOf(info.Env()), UV_RUN_ONCE); }));
   exports.Set("threadCpuNs", Napi::Function::New(env, ThreadCpuNs));
+#ifndef _WIN32
+  static const pid_t parent = getpid();
+  std::atexit([] {
+    if (getpid() != parent) _exit(0);
+  });
+  exports.Set("forkAndExit", Napi::Function::New(env, ForkAndExit));
+#endif
   return exports;
 }
 
