@@ -12,6 +12,8 @@ namespace loopscope {
 namespace {
 
 constexpr int kIntervalUs = 10'000;
+// The reader's limit. V8 takes 255 frames, but then adds the functions that were inlined into them.
+constexpr size_t kMaxFrames = 1024;
 
 std::string_view Name(const char* text) { return std::string_view(text).substr(0, kMaxNameBytes); }
 
@@ -83,7 +85,8 @@ void Profiler::RecordSamples(const v8::CpuProfile& profile, uint64_t until_ns) {
     if (time_ns <= from_ns || time_ns + 1000 > until_ns) continue;
     recorded_until_ns_ = std::max(recorded_until_ns_, time_ns);
     stack.clear();
-    for (const auto* node = profile.GetSample(index); node->GetParent(); node = node->GetParent()) {
+    for (const auto* node = profile.GetSample(index); node->GetParent() && stack.size() < kMaxFrames;
+         node = node->GetParent()) {
       // Leaves out "(program)", "(idle)" and "(garbage collector)", which the trace has exactly, and
       // the pattern of a regular expression, which may have been built from a user's data.
       const auto type = node->GetSourceType();
@@ -91,7 +94,7 @@ void Profiler::RecordSamples(const v8::CpuProfile& profile, uint64_t until_ns) {
         if (Name(node->GetFunctionNameStr()).starts_with("RegExp")) stack.push_back({"(regular expression)", {}, 0, 0});
         continue;
       }
-      stack.push_back({Name(node->GetFunctionNameStr()), Name(node->GetScriptResourceNameStr()),
+      stack.push_back({Name(node->GetFunctionNameStr()), PublicScriptName(Name(node->GetScriptResourceNameStr())),
                        static_cast<uint32_t>(node->GetLineNumber()), static_cast<uint32_t>(node->GetColumnNumber())});
     }
     if (!stack.empty()) host_.Record({Tag::kSample, time_ns, {kIntervalUs}, {}, stack});

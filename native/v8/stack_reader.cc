@@ -3,26 +3,41 @@
 #include <node.h>
 #include <uv.h>
 
+#include <algorithm>
+#include <utility>
+
 namespace loopscope {
 namespace {
 
 constexpr size_t kMaxSourceMapBytes = 1 << 20;
 constexpr size_t kMaxScriptsSeen = 4096;
 
-// A trace holds no source code, so the array of "sourcesContent" is emptied.
+// A trace holds no source code, so every array of "sourcesContent" is emptied. An index map has many.
 void DropSourcesContent(std::string& json) {
-  const size_t key = json.find("\"sourcesContent\"");
-  const size_t open = key == std::string::npos ? key : json.find_first_not_of(": \t\r\n", key + 16);
-  if (open == std::string::npos || json[open] != '[') return;
-  size_t close = open;
-  for (bool in_string = false; close < json.size() && (in_string || json[close] != ']'); close++) {
-    if (json[close] == '"') in_string = !in_string;
-    if (json[close] == '\\') close++;
+  constexpr std::string_view kKey = "\"sourcesContent\"";
+  std::string kept;
+  size_t from = 0;
+  for (size_t key = json.find(kKey); key != std::string::npos; key = json.find(kKey, std::max(key + 1, from))) {
+    const size_t open = json.find_first_not_of(": \t\r\n", key + kKey.size());
+    if (open == std::string::npos || json[open] != '[') continue;
+    size_t close = open;
+    for (bool in_string = false; close < json.size() && (in_string || json[close] != ']'); close++) {
+      if (json[close] == '"') in_string = !in_string;
+      if (json[close] == '\\') close++;
+    }
+    kept.append(json, from, open + 1 - from);
+    from = std::min(close, json.size());
   }
-  json.erase(open + 1, close - open - 1);
+  json = std::move(kept.append(json, from));
 }
 
 }  // namespace
+
+std::string_view PublicScriptName(std::string_view name) {
+  constexpr std::string_view kData = "data:";
+  if (name.starts_with(kData)) return kData;
+  return name.find("://") == std::string_view::npos ? name : name.substr(0, name.find_first_of("?#"));
+}
 
 std::span<const Frame> StackReader::Read(int most_frames) {
   frames_.clear();
@@ -34,7 +49,7 @@ std::span<const Frame> StackReader::Read(int most_frames) {
   const auto stack = v8::StackTrace::CurrentStackTrace(isolate_, most_frames, kOptions);
   for (int index = 0; index < stack->GetFrameCount(); index++) {
     const auto frame = stack->GetFrame(isolate_, index);
-    frames_.push_back({Keep(frame->GetFunctionName()), Keep(frame->GetScriptName()),
+    frames_.push_back({Keep(frame->GetFunctionName()), PublicScriptName(Keep(frame->GetScriptName())),
                        static_cast<uint32_t>(frame->GetLineNumber()), static_cast<uint32_t>(frame->GetColumn())});
     if (scripts_seen_.size() < kMaxScriptsSeen && scripts_seen_.insert(frame->GetScriptId()).second) {
       RecordSourceMap(frame, frames_.back().file);
@@ -51,7 +66,7 @@ std::string_view StackReader::Keep(v8::Local<v8::String> text) {
 
 // Loaders such as tsx compile in memory, so their maps exist nowhere but in the script itself.
 void StackReader::RecordSourceMap(v8::Local<v8::StackFrame> frame, std::string_view file) {
-  if (file.starts_with("node:") || file.find("node_modules") != std::string_view::npos) return;
+  if (file.starts_with("node:") || file == "data:" || file.find("node_modules") != std::string_view::npos) return;
   const auto url = frame->GetScriptSourceMappingURL();
   if (url.IsEmpty() || static_cast<size_t>(url->Length()) > 4 * kMaxSourceMapBytes) return;
   const v8::String::Utf8Value utf8(isolate_, url);

@@ -31,7 +31,10 @@ class StackReader {
   std::unordered_set<int> scripts_seen_;
 };
 
-// Names are cut at this many bytes: a script's name can be a whole data: URL.
+// Names are cut at this many bytes.
 constexpr size_t kMaxNameBytes = 1024;
+
+// Leaves out what is the program's data and no name: the code in a data: URL, and any URL's query.
+std::string_view PublicScriptName(std::string_view name);
 
 }  // namespace loopscope
