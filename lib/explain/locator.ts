@@ -2,10 +2,11 @@
 import { sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promiseHooks } from 'node:v8';
+import { createPipeline } from '../analysis/pipeline';
 import { loadAddons } from '../capture/binding';
-import { feed } from '../capture/receivers';
 import type { Session } from '../capture/session';
 import { PHASES, type Phase } from '../events';
+import { chunksIn } from '../format/chunk';
 import { PhaseId } from '../format/records';
 import type { Place, Queue } from './marks';
 
@@ -60,13 +61,17 @@ export class Locator {
     const { v8 } = loadAddons();
     this.scriptNames = [script, pathToFileURL(script).href];
     this.inMicrotasks = typeof v8 === 'string' ? watchPromiseJobs() : v8.inMicrotasks;
-    const receive = feed(session, {
+    const decoder = createPipeline({
       loop: (info) => ({
         phase: (phase) => {
           if (phase === PhaseId.poll) this.finishedPolls = info.iteration;
         },
       }),
     });
+    // Not `feed`, which would diagnose a stall under way afresh at every line.
+    const receive = (chunks: Buffer): void => {
+      for (const chunk of chunksIn(chunks)) decoder.push(chunk, session.native.originNs);
+    };
     session.add({ isEager: false, receive });
   }
 
