@@ -1,17 +1,9 @@
-import { symlinkSync } from 'node:fs';
-import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Recent } from '../lib/metrics/recent';
 import { Totals } from '../lib/metrics/totals';
-import { evaluate, MS, node, project, ROOT, start, until } from './support/run';
-
-function projectWithPeers(files = {}) {
-  const folder = project(files);
-  for (const name of ['prom-client', '@opentelemetry'])
-    symlinkSync(join(ROOT, 'node_modules', name), join(folder, 'node_modules', name));
-  return folder;
-}
+import { projectWithPeers } from './support/peers';
+import { evaluate, MS, node, project, start, until } from './support/run';
 
 /** `scrape()` gives each sample by its name and labels. */
 const PROMETHEUS = `
@@ -149,13 +141,13 @@ describe('prometheus', () => {
       const turn = (count) => new Promise((done) => (function next() { count-- ? setImmediate(next) : done(); })());
       const used = async () => { gc(); await sleep(20); gc(); const { heapUsed, external } = process.memoryUsage(); return heapUsed + external; };
       await turn(2e5); const before = await used();
-      await turn(1.2e6);
+      await turn(6e5);
       print({ grown: await used() - before, samples: await scrape() });`,
       { flags: ['--expose-gc'] },
     );
     expect(samples.loopscope_lost_events_total).toBe(0);
-    expect(samples.loopscope_iterations_total).toBeGreaterThanOrEqual(1.4e6);
-    expect(grown).toBeLessThan(1e6);
+    expect(samples.loopscope_iterations_total).toBeGreaterThanOrEqual(8e5);
+    expect(grown).toBeLessThan(8e5);
   });
 });
 
