@@ -21,7 +21,7 @@ function(add_addon name)
   endif()
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     # Hooks and wrapped tasks outlive any one worker, so the library must never be unloaded.
-    target_link_options(${name} PRIVATE -Wl,-z,nodelete)
+    target_link_options(${name} PRIVATE -pthread -Wl,-z,nodelete)
   endif()
 endfunction()
 

@@ -1,26 +1,7 @@
 {
-  # CMakeLists.txt builds the same targets. Both take their sources from scripts/sources.mjs.
+  # This file is not published: at a package's root, it would make npm compile at every install.
+  "includes": ["native/addons.gypi"],
   "variables": {"with_tests%": "false"},
-  "target_defaults": {
-    "include_dirs": ["native", "<!(node -p \"require('node-addon-api').include_dir\")"],
-    "defines": ["NAPI_VERSION=9", "NAPI_DISABLE_CPP_EXCEPTIONS", "NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS"],
-    "cflags!": ["-O3", "-fno-omit-frame-pointer"],
-    "cflags": ["-O2", "-fno-strict-aliasing", "-fvisibility=hidden", "-Wno-deprecated-declarations"],
-    "cflags_cc!": ["-std=gnu++17"],
-    "cflags_cc": ["-std=gnu++20"],
-    # Hooks and wrapped tasks outlive any one worker, so the library must never be unloaded.
-    "ldflags": ["-Wl,-z,nodelete"],
-    "xcode_settings": {
-      "CLANG_CXX_LANGUAGE_STANDARD": "gnu++20",
-      "GCC_SYMBOLS_PRIVATE_EXTERN": "YES",
-      "MACOSX_DEPLOYMENT_TARGET": "13.5"
-    },
-    "msvs_settings": {"VCCLCompilerTool": {"AdditionalOptions": ["/std:c++20"]}}
-  },
-  "targets": [
-    {"target_name": "loopscope", "sources": ["<!@(node scripts/sources.mjs core)"]},
-    {"target_name": "loopscope_v8", "sources": ["<!@(node scripts/sources.mjs v8)"]}
-  ],
   "conditions": [
     ["with_tests=='true'", {"targets": [{"target_name": "test_addon", "sources": ["test/addon/test_addon.cc"]}]}],
     ["with_tests=='true' and OS=='linux'", {"targets": [{"target_name": "slow_dns", "sources": ["test/addon/slow_dns.cc"]}]}]

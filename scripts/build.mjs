@@ -1,39 +1,37 @@
 // Installs what is missing, then builds whatever is out of date for the Node that runs it.
 //   --cmake       use cmake-js and not node-gyp
+//   --library     leave out the addons
 //   --out FOLDER  put the addons there; LOOPSCOPE_ADDON_DIR makes the library load them
 import { execFileSync, execSync } from 'node:child_process';
-import { copyFileSync, existsSync, mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { existsSync, readdirSync, rmSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 
-const { values: options } = parseArgs({ options: { cmake: { type: 'boolean' }, out: { type: 'string' } } });
+const { values: options } = parseArgs({
+  options: { cmake: { type: 'boolean' }, library: { type: 'boolean' }, out: { type: 'string' } },
+});
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 
 const modifiedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 const filesIn = (folder) => readdirSync(folder, { recursive: true }).map((path) => join(folder, path));
 const isStale = (outputs, inputs) => Math.min(...outputs.map(modifiedAt)) < Math.max(...inputs.map(modifiedAt));
 
-// Node's own headers, where they are installed beside it, save a download.
-const prefix = dirname(dirname(process.execPath));
-const env = existsSync(join(prefix, 'include/node/node.h'))
-  ? { ...process.env, npm_config_nodedir: prefix }
-  : process.env;
-
 function runTool(script, ...args) {
   try {
-    execFileSync(process.execPath, [join('node_modules', script), ...args], { env, maxBuffer: 2 ** 26, stdio: 'pipe' });
+    execFileSync(process.execPath, [join('node_modules', script), ...args], { maxBuffer: 2 ** 26, stdio: 'pipe' });
   } catch (error) {
     console.error(`${error.stdout}${error.stderr}`);
     process.exit(1);
   }
 }
 
-function buildAddons() {
-  const folder = options.out ?? process.env.LOOPSCOPE_ADDON_DIR ?? `prebuilds/${process.platform}-${process.arch}`;
+async function buildAddons() {
+  const { ADDON_FILES, addonFolder } = await import('../dist/capture/addon-files.js');
+  const { buildEnvironment, placeAddon } = await import('../dist/install/toolchain.js');
+  const folder = options.out ?? addonFolder();
   const products = {
-    loopscope: join(folder, 'loopscope.node'),
-    loopscope_v8: join(folder, `loopscope-v8.${process.versions.modules}.node`),
+    ...Object.fromEntries(Object.entries(ADDON_FILES).map(([target, file]) => [target, join(folder, file)])),
     test_addon: 'out/addons/test_addon.node',
     ...(process.platform === 'linux' && { slow_dns: 'out/addons/slow_dns.node' }),
   };
@@ -43,6 +41,7 @@ function buildAddons() {
     return;
 
   console.log(`Building the addons for Node ${process.versions.node} with ${options.cmake ? 'cmake-js' : 'node-gyp'}`);
+  Object.assign(process.env, buildEnvironment());
   const buildFolder = options.cmake ? `build-cmake-${process.versions.modules}` : 'build';
   if (options.cmake) {
     runTool('cmake-js/bin/cmake-js', 'build', '--out', buildFolder, '--CDWITH_TESTS=ON', '--parallel', '4');
@@ -50,9 +49,7 @@ function buildAddons() {
     runTool('node-gyp/bin/node-gyp.js', 'configure', 'build', '--with_tests=true', '--jobs', 'max');
   }
   for (const [target, product] of Object.entries(products)) {
-    mkdirSync(dirname(product), { recursive: true });
-    rmSync(product, { force: true }); // Writing over an addon would crash any process that has it loaded.
-    copyFileSync(join(buildFolder, 'Release', `${target}.node`), product);
+    placeAddon(join(buildFolder, 'Release', `${target}.node`), product);
   }
 }
 
@@ -63,5 +60,5 @@ function buildLibrary() {
 }
 
 if (!existsSync('node_modules/typescript')) execSync('npm ci --ignore-scripts --include=dev', { stdio: 'inherit' });
-buildAddons();
 buildLibrary();
+if (!options.library) await buildAddons();

@@ -1,7 +1,8 @@
 // Loads the two addons, and declares what native/addon.cc and native/v8/addon.cc export.
 import { existsSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { LoopscopeError } from '../errors';
+import { ADDON_FILES, addonFolder, platformName } from './addon-files';
 
 export interface NativeOptions {
   stallThresholdUs: number;
@@ -87,8 +88,7 @@ export interface Addons {
   v8: V8Addon | string;
 }
 
-const PLATFORM = `${process.platform}-${process.arch}`;
-const HOW_TO_BUILD = 'build it with "npm explore loopscope -- npm run build"';
+const HOW_TO_BUILD = 'build it from source with "npx loopscope build"';
 
 function load<Exports>(path: string): Exports {
   const addon = { exports: {} };
@@ -99,23 +99,21 @@ function load<Exports>(path: string): Exports {
 const firstLine = (error: unknown): string => String((error as Error).message).split('\n')[0];
 
 function loadCore(folder: string): Core {
-  const path = join(folder, 'loopscope.node');
+  const path = join(folder, ADDON_FILES.loopscope);
   try {
     return load(path);
   } catch (error) {
     if ((error as { code?: string }).code === 'LOOPSCOPE_TWO_COPIES') throw new LoopscopeError(firstLine(error));
-    if (existsSync(path))
-      throw new LoopscopeError(`the addon for ${PLATFORM} does not load here (${firstLine(error)}); ${HOW_TO_BUILD}`);
-    if (existsSync(join(__dirname, 'binding.js')))
-      throw new LoopscopeError(`there is no addon for ${PLATFORM}; ${HOW_TO_BUILD}`);
-    throw new LoopscopeError(
-      'loopscope has a native addon and cannot be bundled: mark it as external (esbuild: --external:loopscope; webpack: externals)',
-    );
+    const place = process.env.LOOPSCOPE_ADDON_DIR ? ` in LOOPSCOPE_ADDON_DIR (${folder})` : '';
+    const problem = existsSync(path)
+      ? `the addon for ${platformName()} does not load here (${firstLine(error)})`
+      : `there is no addon for ${platformName()}${place}`;
+    throw new LoopscopeError(`${problem}; ${HOW_TO_BUILD}`);
   }
 }
 
 function loadV8(folder: string): V8Addon | string {
-  const path = join(folder, `loopscope-v8.${process.versions.modules}.node`);
+  const path = join(folder, ADDON_FILES.loopscope_v8);
   if (!existsSync(path)) return `there is no V8 addon for Node ${process.versions.node}; ${HOW_TO_BUILD}`;
   try {
     return load(path);
@@ -127,7 +125,8 @@ function loadV8(folder: string): V8Addon | string {
 let addons: Addons | undefined;
 
 export function loadAddons(): Addons {
-  const folder = resolve(process.env.LOOPSCOPE_ADDON_DIR || join(__dirname, '../../prebuilds', PLATFORM));
-  addons ??= { core: loadCore(folder), v8: loadV8(folder) };
+  if (addons) return addons;
+  const folder = addonFolder();
+  addons = { core: loadCore(folder), v8: loadV8(folder) };
   return addons;
 }

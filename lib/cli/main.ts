@@ -2,6 +2,7 @@
 import { Command, CommanderError } from 'commander';
 import { LoopscopeError } from '../errors';
 import { plainText } from '../report/terminal';
+import { addBuildCommand } from './build';
 import { addCheckCommand } from './check';
 import { addDiffCommand } from './diff';
 import { addExplainCommand } from './explain';
@@ -36,6 +37,7 @@ addExportCommand(program);
 addCheckCommand(program);
 addDiffCommand(program);
 addExplainCommand(program);
+addBuildCommand(program);
 
 // A reader such as `head` may close the pipe when it has seen enough.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
