@@ -30,8 +30,8 @@ export class ProgressLine {
 }
 
 /** Runs steps that each yield the share done, such as `TraceReader.read()`, under a progress line. */
-export function runWithProgress(label: string, steps: Iterable<number>): void {
-  const line = new ProgressLine(label);
+export function runWithProgress(label: string, steps: Iterable<number>, stream?: NodeJS.WriteStream): void {
+  const line = new ProgressLine(label, stream);
   try {
     for (const share of steps) line.update(share);
   } finally {

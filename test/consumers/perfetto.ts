@@ -5,6 +5,7 @@ import { dirname, join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { compileFunction } from 'node:vm';
 import { PbfReader, PbfWriter } from 'pbf';
+import { expect } from 'vitest';
 
 // From protos/perfetto/trace_processor/trace_processor.proto.
 const Method = { appendTraceData: 1, finalizeTraceData: 2, queryStreaming: 3 };
@@ -117,4 +118,19 @@ export async function loadInPerfetto(path: string) {
     union all select 'slices with no end', count(*) from slice where dur < 0 having count(*) > 0`);
   if (problems.length > 0) throw new Error(`Perfetto found faults in ${path}: ${JSON.stringify(problems)}`);
   return query;
+}
+
+/** Perfetto must have each phase, wait, task and stall of the trace, with its start and its length. */
+export function expectSlicesOf(events, query) {
+  const wanted = events.flatMap(({ type, phase, name, startNs, durationNs, waitNs }) => {
+    if (type === 'task') return `task ${name} ${startNs} ${durationNs}`;
+    if (type === 'stall') return `stall ${phase} ${startNs} ${durationNs}`;
+    if (type !== 'phase') return [];
+    return [`phase ${phase} ${startNs} ${durationNs}`, ...(waitNs > 0 ? [`wait waiting ${startNs} ${waitNs}`] : [])];
+  });
+  const found = query(`
+    select printf('%s %s %d %d', category, ifnull(extract_arg(arg_set_id, 'debug.phase'), name), ts, dur) line
+    from slice where category in ('phase', 'task', 'stall') and depth = 0 or category = 'wait' and depth = 1`);
+  expect(wanted.length).toBeGreaterThan(0);
+  expect(found.map(({ line }) => line).sort()).toEqual(wanted.sort());
 }

@@ -1,4 +1,5 @@
 import type { Range } from '../../analysis/context';
+import { MS } from '../../units';
 import type { Counter } from './model';
 import type { ProcessTracks } from './tracks';
 
@@ -58,6 +59,9 @@ export class DepthReadings {
   private readonly running: Gauge;
   private nextBlind = 0;
   private wasCounting = false;
+  /** Snapshots have several sources, so each repeats its values this often, in case another has changed them. */
+  private readonly repeatNs: number;
+  private repeatedNs = 0;
 
   constructor(
     tracks: ProcessTracks,
@@ -67,6 +71,7 @@ export class DepthReadings {
   ) {
     this.queued = new Gauge(tracks.counter('queued tasks'), spanNs);
     this.running = new Gauge(tracks.counter('running tasks'), spanNs);
+    this.repeatNs = source === 'snapshots' ? Math.max(MS, spanNs) : Infinity;
   }
 
   read(timeNs: number, queued: number, running: number): void {
@@ -74,6 +79,10 @@ export class DepthReadings {
     for (; this.nextBlind < blind.length && blind[this.nextBlind].toNs < timeNs; this.nextBlind++) this.flush();
     const isBlind = this.nextBlind < blind.length && blind[this.nextBlind].fromNs <= timeNs;
     if (isBlind === (this.source === 'snapshots')) {
+      if (timeNs - this.repeatedNs > this.repeatNs) {
+        this.flush();
+        this.repeatedNs = timeNs;
+      }
       this.queued.set(timeNs, queued);
       this.running.set(timeNs, running);
       this.wasCounting = true;

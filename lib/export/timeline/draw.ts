@@ -18,14 +18,7 @@ const SURVEY_SHARE = 0.2;
 function blindRanges({ pools }: Survey): Map<bigint, Range[]> {
   const ranges = new Map<bigint, Range[]>();
   for (const { info, blind } of pools) {
-    // A process that was traced twice has two pool streams, and the first says nothing of the second's time.
-    const nextNs = pools.find((pool) => pool.info.process === info.process && pool.info.startNs > info.startNs)?.info
-      .startNs;
-    const own = blind.map(({ fromNs, toNs }) => ({
-      fromNs: Math.max(fromNs, info.startNs),
-      toNs: Math.min(toNs, nextNs ?? Infinity),
-    }));
-    if (own.length > 0) ranges.set(info.process, [...(ranges.get(info.process) ?? []), ...own]);
+    if (blind.length > 0) ranges.set(info.process, [...(ranges.get(info.process) ?? []), ...blind]);
   }
   return ranges;
 }
@@ -50,7 +43,7 @@ export function* drawTimeline(
   const reading = readWithLookahead(source, stacks, {
     loop(info, upcoming) {
       const ranges = blind.get(info.process);
-      const depths = ranges && new DepthReadings(tracks.of(info), thinning.counterSpanNs, ranges, 'snapshots');
+      const depths = ranges && new DepthReadings(tracks.of(info), thinning.snapshotSpanNs, ranges, 'snapshots');
       return new LoopSlices(info, upcoming, tracks.of(info), drawing, depths);
     },
     pool(info) {

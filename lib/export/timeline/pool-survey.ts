@@ -77,7 +77,8 @@ export class PoolSurvey implements PoolObserver {
   /** Tasks whose callbacks never ran are in the trace only if they were still running. */
   end(): void {
     const wasCut = this.info.ended === 'cut' && this.info.endNs <= this.range.toNs;
-    if (wasCut || this.hasUnreportedWork || this.hasLost) this.addBlind(this.beforeLastCallback, this.latest, Infinity);
+    if (wasCut || this.hasUnreportedWork || this.hasLost)
+      this.addBlind(this.beforeLastCallback, this.latest, wasCut ? Infinity : this.info.endNs);
   }
 
   /** A missing task was submitted after `before`, or was outstanding then and was not running any more by `after`. */
@@ -92,6 +93,6 @@ export class PoolSurvey implements PoolObserver {
       fromNs = Math.min(fromNs, last.fromNs);
       this.blind.pop();
     }
-    this.blind.push({ fromNs, toNs });
+    this.blind.push({ fromNs: Math.max(fromNs, this.info.startNs), toNs });
   }
 }

@@ -26,11 +26,11 @@ export class PoolSweep implements PoolObserver {
     tracks: ProcessTracks,
     private readonly drawing: Drawing,
   ) {
-    const { counterSpanNs } = drawing.thinning;
+    const { counterSpanNs, snapshotSpanNs } = drawing.thinning;
     this.stragglerRows = survey.stragglers.rowsBy(Cell.submitNs, -Infinity, Infinity).reverse();
     this.slices = new TaskSlices(survey, tracks, drawing);
     this.exact = new DepthReadings(tracks, counterSpanNs, survey.blind, 'sweep');
-    this.snapshots = new DepthReadings(tracks, counterSpanNs, survey.blind, 'snapshots');
+    this.snapshots = new DepthReadings(tracks, snapshotSpanNs, survey.blind, 'snapshots');
     this.exact.read(Math.max(info.startNs, drawing.range.fromNs), 0, 0);
   }
 

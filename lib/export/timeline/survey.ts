@@ -24,8 +24,16 @@ export class Survey implements Observer {
     private readonly wantsPools: boolean,
   ) {}
 
-  lifetimeOf({ startNs, endNs }: StreamInfo): number {
+  lifetimeOf({ startNs, endNs }: Pick<StreamInfo, 'startNs' | 'endNs'>): number {
     return overlapNs(startNs, endNs, this.range.fromNs, this.range.toNs);
+  }
+
+  /** For how long tasks are missing, over all pools. */
+  blindNs(): number {
+    const lengths = this.pools.flatMap(({ info, blind }) =>
+      blind.map(({ fromNs, toNs }) => this.lifetimeOf({ startNs: fromNs, endNs: Math.min(toNs, info.endNs) })),
+    );
+    return lengths.reduce((sum, lengthNs) => sum + lengthNs, 0);
   }
 
   loop(info: LoopInfo): LoopObserver {

@@ -15,6 +15,8 @@ export interface Thinning {
   readonly poolSpanNs: number;
   /** A counter keeps its peak and its last value of each such span. */
   readonly counterSpanNs: number;
+  /** The same, where tasks are missing and the depth comes from snapshots. */
+  readonly snapshotSpanNs: number;
 }
 
 /** How many were merged or left out. */
@@ -36,6 +38,7 @@ function cutOff(histogram: Histogram, weight: number, allowed: number): number {
 }
 
 type LoopThinning = Pick<Thinning, 'quietPhaseNs' | 'sampleStride' | 'loopSpanNs'>;
+type PoolThinning = Pick<Thinning, 'shortTaskNs' | 'poolSpanNs' | 'counterSpanNs'>;
 
 /** Half of the budget is for the longest phases, a quarter for frames, and the rest for merged slices and stalls. */
 function thinLoops(survey: Survey, budget: number): LoopThinning {
@@ -49,7 +52,7 @@ function thinLoops(survey: Survey, budget: number): LoopThinning {
 }
 
 /** Half of the budget is for the longest tasks, and a quarter each for merged slices and counters. */
-function thinPools(survey: Survey, budget: number, slicesPerTask: number): Omit<Thinning, keyof LoopThinning> {
+function thinPools(survey: Survey, budget: number, slicesPerTask: number): PoolThinning {
   const { runTimes, pools } = survey;
   const poolNs = pools.reduce((sum, { info }) => sum + survey.lifetimeOf(info), 0);
   const threadNs = pools.reduce((sum, { info, threads }) => sum + survey.lifetimeOf(info) * threads, 0);
@@ -70,6 +73,7 @@ export function planThinning(survey: Survey, maxSlices: number, hasFlows: boolea
   const loopBudget = maxSlices - Math.min(poolCost, poolBudget);
   const fits = loopCost + poolCost <= maxSlices;
   return {
+    snapshotSpanNs: survey.blindNs() / (maxSlices / 32 / READINGS_PER_TASK),
     ...(fits || loopCost <= loopBudget
       ? { quietPhaseNs: NOTHING, sampleStride: 1, loopSpanNs: 0 }
       : thinLoops(survey, loopBudget)),
