@@ -44,11 +44,14 @@ export class ChunkFile {
     this.offset = from;
     // A torn chunk's length points into whatever was written next, so the search starts inside it.
     let searchFrom = from;
+    // That makes chunks overlap. Were there no end to it, reading them all could take for ever.
+    let overlapLeft = 2 * this.size + MAX_PAYLOAD_BYTES;
     for (let at = from; at < this.size; ) {
       const header = this.headerAt(at);
       const end = at + HEADER_BYTES + (header?.payloadBytes ?? 0);
       if (header && end <= this.size) {
-        searchFrom = at + 1;
+        overlapLeft -= Math.max(0, this.offset - at);
+        searchFrom = overlapLeft > 0 ? at + 1 : end;
         at = this.offset = end;
         yield header;
         continue;
@@ -100,7 +103,7 @@ export class ChunkFile {
 
   private findMagic(from: number): number {
     for (let at = from; at < this.size; ) {
-      this.read(at, MAGIC.length);
+      if (this.read(at, MAGIC.length).length < MAGIC.length) break; // The file may have shrunk.
       const found = this.window.indexOf(MAGIC, at - this.windowAt);
       if (found >= 0) return this.windowAt + found;
       at = Math.max(at + 1, this.windowAt + this.window.length - MAGIC.length + 1);

@@ -3,6 +3,8 @@ export const MAGIC = Buffer.from([0xff, 0x4c, 0x53, 0x43]);
 /** Twice what the writer's buffers can hold. */
 export const MAX_PAYLOAD_BYTES = 16 * 2 ** 20;
 
+const LEAST_THRESHOLD_US = 1000;
+
 const ENDINGS = [undefined, 'stop', 'exit', 'budget'] as const;
 /** `cut` is a stream with no last chunk: its process was killed, or is still running. */
 export type Ending = 'stop' | 'exit' | 'budget' | 'cut';
@@ -56,7 +58,7 @@ export function readHeader(bytes: Buffer, at: number): ChunkHeader {
     wallOffsetNs: view.getBigInt64(64, true),
     clockId: view.getUint32(72, true),
     eventsBefore: view.getUint32(76, true),
-    stallThresholdNs: view.getUint32(80, true) * 1000,
+    stallThresholdNs: Math.max(LEAST_THRESHOLD_US, view.getUint32(80, true)) * 1000,
     flags: view.getUint32(84, true),
     events: view.getUint32(88, true),
   };

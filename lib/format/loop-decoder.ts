@@ -12,6 +12,8 @@ const {
 const WAKE_KIND = 1;
 const DEPTH_KIND = 6;
 const TAGGED_KIND = 7;
+/** Sums of times are exact for 104 days, and then drift a little. */
+const ROUNDING_NS = 1e8;
 /** By the low three bits of a record. */
 const PHASE_OF_KIND = Uint8Array.of(POLL, 0, PhaseId.check, PhaseId.timers, PhaseId.close, PENDING_AFTER_POLL);
 
@@ -46,8 +48,9 @@ export class LoopDecoder {
 
     const length = payload.bytes.length;
     while (payload.position < length) {
+      // After a sleep of 13 days, the head has too many bits for a double to keep its lowest.
+      const kind = payload.bytes[payload.position] & 7;
       const head = payload.varint();
-      const kind = head & 7;
       let value = head < 0x40000000 ? head >> 3 : Math.floor(head / 8);
       let next: number;
       let lostPhases = 0;
@@ -76,6 +79,7 @@ export class LoopDecoder {
       }
 
       const boundaryNs = lastNs + value;
+      if (boundaryNs > endNs + ROUNDING_NS) throw new MalformedChunk();
       if (boundaryNs >= startNs) {
         if (lostPhases > 0) this.sink.lost(lostPhases, startNs, boundaryNs - startNs);
         else this.report(code, startNs, boundaryNs - startNs, lastNs > startNs ? lastNs - startNs : 0, next);

@@ -5,6 +5,8 @@ export class MalformedChunk extends Error {}
 
 const MAX_STACK_DEPTH = 1024;
 const MAX_NOTE_VALUES = 64;
+/** libuv's own limit. */
+export const MAX_POOL_THREADS = 1024;
 
 /** Reads one chunk's payload, and keeps the strings and stacks that it defines. */
 export class Payload {
@@ -47,8 +49,9 @@ export class Payload {
   }
 
   signed(): number {
+    const isNegative = this.bytes[this.position] & 1; // A double loses the low bits of a long value.
     const value = this.varint();
-    return value & 1 ? -(value + 1) / 2 : value / 2;
+    return isNegative ? -(value + 1) / 2 : value / 2;
   }
 
   text(index: number): string {
@@ -94,6 +97,7 @@ export class Payload {
     const values: number[] = [];
     while (values.length < count) values.push(this.varint());
     if (count < (VALUE_COUNTS[tag] ?? 0)) throw new MalformedChunk();
+    if ((tag === Tag.poolState || tag === Tag.outstanding) && values[0] > MAX_POOL_THREADS) throw new MalformedChunk();
     return { tag, timeNs, text, stack, values };
   }
 }

@@ -1,4 +1,4 @@
-import type { Payload } from './payload';
+import { MAX_POOL_THREADS, MalformedChunk, type Payload } from './payload';
 import { TaskFlag } from './records';
 import type { PoolSink, StreamInfo, TaskName, TaskRecord } from './streams';
 import type { TaskNames } from './task-names';
@@ -49,6 +49,7 @@ export class PoolDecoder {
       task.site = head & HAS_EXTRA ? payload.varint() : 0;
       if (head & HAS_THREAD) task.threadId = payload.varint() - 1;
       task.poolThread = payload.varint() - 1;
+      if (task.poolThread >= MAX_POOL_THREADS) throw new MalformedChunk();
       callbackNs += payload.signed();
       task.callbackDelayNs = payload.varint();
       task.durationNs = payload.varint();
