@@ -53,12 +53,28 @@ async function buildAddons() {
   }
 }
 
-function buildLibrary() {
-  if (!isStale(['dist/index.js'], [...filesIn('lib'), 'tsconfig.json'])) return;
+async function buildLibrary() {
+  if (!isStale(['dist/index.js', 'dist/viewer/page/main.js'], [...filesIn('lib'), 'tsconfig.json'])) return;
   rmSync('dist', { recursive: true, force: true });
   runTool('typescript/bin/tsc');
+  await buildPage();
+}
+
+/** The script and the style sheet that `loopscope view` puts into each page. */
+async function buildPage() {
+  const { build } = await import('esbuild');
+  // The page shares modules with the library, but none of their functions that need Node.
+  const setup = (bundler) => bundler.onResolve({ filter: /^node:/ }, () => ({ external: true, sideEffects: false }));
+  await build({
+    entryPoints: ['lib/viewer/page/main.ts', 'lib/viewer/page/page.css'],
+    outdir: 'dist/viewer/page',
+    bundle: true,
+    minify: true,
+    target: 'es2022',
+    plugins: [{ name: 'without-node', setup }],
+  });
 }
 
 if (!existsSync('node_modules/typescript')) execSync('npm ci --ignore-scripts --include=dev', { stdio: 'inherit' });
-buildLibrary();
+await buildLibrary();
 if (!options.library) await buildAddons();

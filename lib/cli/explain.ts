@@ -28,7 +28,7 @@ function findScript(name: string): string {
   }
 }
 
-function makeScratchFolder(): string {
+export function makeScratchFolder(): string {
   try {
     return mkdtempSync(join(tmpdir(), 'loopscope-'));
   } catch (error) {

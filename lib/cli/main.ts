@@ -9,6 +9,7 @@ import { addExplainCommand } from './explain';
 import { addExportCommand } from './export';
 import { addRecordCommand } from './record';
 import { addReportCommand } from './report';
+import { addViewCommand } from './view';
 
 const BAD_USAGE = 2;
 
@@ -36,6 +37,7 @@ addReportCommand(program);
 addExportCommand(program);
 addCheckCommand(program);
 addDiffCommand(program);
+addViewCommand(program);
 addExplainCommand(program);
 addBuildCommand(program);
 
