@@ -1,3 +1,4 @@
+import { statSync, truncateSync } from 'node:fs';
 import type { ChunkHeader } from '../format/chunk';
 import { ChunkFile } from '../format/chunk-file';
 import type { Decoder } from '../format/decoder';
@@ -42,5 +43,15 @@ export class TraceTail {
       file.close();
     }
     this.decoder.pause();
+  }
+
+  /**
+   * Empties a temporary file that holds `leastBytes` or more, if all of it has been read. Its writers
+   * append, so they go on at the start. A chunk that lands between the two calls shows as lost.
+   */
+  discardRead(leastBytes: number): void {
+    if (this.offset < leastBytes || statSync(this.path).size !== this.offset) return;
+    truncateSync(this.path);
+    this.offset = 0;
   }
 }

@@ -62,10 +62,11 @@ export class Session implements Member {
   private hasReportedFailure = false;
   private stopping: Promise<void> | undefined;
 
-  /** `onError` gets every later failure. It must not throw. */
+  /** `onError` gets every later failure. It must not throw. What an attached session finds is never start-up. */
   constructor(
     readonly options: CheckedOptions,
     private readonly onError: (error: unknown) => void = warn,
+    { isAttached = false } = {},
   ) {
     const { core, v8 } = loadAddons();
     const {
@@ -79,7 +80,7 @@ export class Session implements Member {
     const fileOptions = file === undefined ? undefined : fileOptionsOf(file, options);
     const { loopStart } = (require('node:perf_hooks') as typeof import('node:perf_hooks')).performance.nodeTiming;
     const inScript = loopStart < 0;
-    const loading = inScript || isCalledWhileLoading();
+    const loading = !isAttached && (inScript || isCalledWhileLoading());
     const started = core.start(
       {
         stallThresholdUs: stallThresholdMs * 1000,

@@ -91,8 +91,11 @@ export function recordingSettings(flags: RecordingFlags): {
   return { options, variables: Object.fromEntries(present.map(([name, , value]) => [name, String(value)])) };
 }
 
-/** Makes an empty trace that only its owner can read. It replaces an earlier trace, and nothing else. */
-export function createTraceFile(path: string): void {
+/**
+ * Makes an empty trace that only its owner can read. It replaces an earlier trace, and nothing else.
+ * With `keepsContents`, emptying it is left to the tracer that opens it.
+ */
+export function createTraceFile(path: string, { keepsContents = false } = {}): void {
   if (path.includes('{pid}'))
     throw new LoopscopeError('every process is recorded into one file, so its name cannot have {pid}');
   if (holdsSomethingElse(path))
@@ -100,10 +103,10 @@ export function createTraceFile(path: string): void {
   try {
     const fd = openSync(
       path,
-      constants.O_WRONLY | constants.O_CREAT | constants.O_TRUNC | (constants.O_NONBLOCK ?? 0),
+      constants.O_WRONLY | constants.O_CREAT | (keepsContents ? 0 : constants.O_TRUNC) | (constants.O_NONBLOCK ?? 0),
       0o600,
     );
-    if (fstatSync(fd).isFile()) fchmodSync(fd, 0o600);
+    if (!keepsContents && fstatSync(fd).isFile()) fchmodSync(fd, 0o600);
     closeSync(fd);
   } catch (error) {
     throw new LoopscopeError(`cannot write ${path}: ${describeFailure(error)}`);
