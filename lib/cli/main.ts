@@ -2,6 +2,7 @@
 import { Command, CommanderError } from 'commander';
 import { LoopscopeError } from '../errors';
 import { plainText } from '../report/terminal';
+import { addAttachCommand } from './attach';
 import { addBuildCommand } from './build';
 import { addCheckCommand } from './check';
 import { addDiffCommand } from './diff';
@@ -9,6 +10,7 @@ import { addExplainCommand } from './explain';
 import { addExportCommand } from './export';
 import { addRecordCommand } from './record';
 import { addReportCommand } from './report';
+import { addTopCommand } from './top';
 import { addViewCommand } from './view';
 
 const BAD_USAGE = 2;
@@ -33,6 +35,8 @@ const program = new Command('loopscope')
   .exitOverride();
 
 addRecordCommand(program);
+addAttachCommand(program);
+addTopCommand(program);
 addReportCommand(program);
 addExportCommand(program);
 addCheckCommand(program);

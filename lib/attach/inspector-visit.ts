@@ -1,0 +1,201 @@
+// One visit to a process: open its inspector, evaluate one expression, and close it again.
+import { spawn } from 'node:child_process';
+import { LoopscopeError } from '../errors';
+import { evaluate, type Inspector, isStillHeld, listenersOf, probe } from './inspector-client';
+import { allListeners, hasUnreadWakeUp, type Identity, isAlive } from './procfs';
+import {
+  catchesSignal,
+  describeNativeCall,
+  EndedError,
+  type InspectorFlags,
+  inspectorFlagsOf,
+  isLoopback,
+  sendSignal,
+  USE_THE_PRELOAD,
+} from './target';
+import { inTurn, waitFor } from './waiting';
+
+export interface Patience {
+  timeoutMs: number;
+  /** Gives up early. */
+  signal?: AbortSignal;
+  /** Called once, if the process seems to be inside a native call. */
+  onBlocked?: (description: string) => void;
+}
+
+/** The process ran no JavaScript for as long as it was waited for. */
+export class BlockedError extends LoopscopeError {
+  constructor(
+    pid: number,
+    readonly description: string,
+  ) {
+    super(`pid ${pid} is ${description}, and cannot be entered until that returns; --timeout waits longer`);
+  }
+}
+
+/** How long a process that is back in its loop is given to open its inspector. */
+const OPENING_MS = 2000;
+/** Long enough for a busy loop to poll again. */
+const SETTLING_MS = 300;
+const ATTEMPTS = 3;
+
+export const turnOf = (pid: number, { port }: InspectorFlags): string => (port ? `port ${port}` : `pid ${pid}`);
+
+/** Looks for the inspector. No server on the program's main thread gets a request. */
+export class InspectorSearch {
+  private readonly triesLeft = new Map<string, number>();
+
+  constructor(private readonly pid: number) {}
+
+  /** A listener that is new to this search gets `tries` requests in all, one a call. */
+  async find(tries = ATTEMPTS): Promise<Inspector | undefined> {
+    for (const listener of listenersOf(this.pid)) {
+      const left = this.triesLeft.get(listener.socket) ?? tries;
+      if (!listener.isOffMainThread || left === 0) continue;
+      const inspector = await probe(listener);
+      if (inspector) return inspector;
+      this.triesLeft.set(listener.socket, left - 1);
+    }
+    return undefined;
+  }
+}
+
+/** A function that says whether a signal sent now can no longer open the inspector. */
+export function watchSignal(pid: number): () => boolean {
+  const sentMs = performance.now();
+  let quietLooks = 0;
+  return () => {
+    if (performance.now() - sentMs > OPENING_MS / 2 && !hasUnreadWakeUp(pid)) quietLooks++;
+    return quietLooks >= 5 && performance.now() - sentMs > OPENING_MS;
+  };
+}
+
+/** A signal cannot be taken back. If this command dies or gives up first, the closer sees it through. */
+function startCloser({ pid, startedAt }: Identity): { dismiss(): void; leaveInCharge(): void } {
+  const closer = spawn(process.execPath, [require.resolve('./closer'), String(pid), startedAt], {
+    detached: true,
+    stdio: ['pipe', 'ignore', 'ignore'],
+    cwd: '/',
+    env: { ...process.env, NODE_OPTIONS: '' },
+  });
+  closer.on('error', () => undefined).unref();
+  return { dismiss: () => closer.kill('SIGKILL'), leaveInCharge: () => closer.stdin?.destroy() };
+}
+
+class Visit {
+  private readonly pid: number;
+  private readonly search: InspectorSearch;
+  private readonly deadline: AbortController = new AbortController();
+  /** The closer, for as long as a signal of ours may leave the inspector open. */
+  private closer: ReturnType<typeof startCloser> | undefined;
+
+  constructor(
+    private readonly target: Identity,
+    private readonly flags: InspectorFlags,
+    private readonly patience: Patience,
+  ) {
+    this.pid = target.pid;
+    this.search = new InspectorSearch(target.pid);
+  }
+
+  async run(expression: string): Promise<unknown> {
+    const { pid, deadline } = this;
+    const { timeoutMs, signal, onBlocked } = this.patience;
+    const giveUp = (): void => deadline.abort();
+    const notice = (): unknown => hasUnreadWakeUp(pid) && onBlocked?.(describeNativeCall(pid));
+    const timers = [setTimeout(giveUp, timeoutMs), setTimeout(notice, OPENING_MS)];
+    signal?.addEventListener('abort', giveUp);
+    try {
+      for (let attempt = 1; ; attempt++) {
+        signal?.throwIfAborted();
+        const inspector = await this.open();
+        const outcome = inspector && (await this.use(inspector, expression));
+        if (outcome) return outcome.value;
+        signal?.throwIfAborted();
+        if (!isAlive(this.target)) throw new EndedError(pid);
+        if (deadline.signal.aborted && hasUnreadWakeUp(pid)) throw new BlockedError(pid, describeNativeCall(pid));
+        if (deadline.signal.aborted || attempt === ATTEMPTS)
+          throw new LoopscopeError(`pid ${pid} did not answer through its inspector; ${USE_THE_PRELOAD}`);
+      }
+    } finally {
+      timers.forEach(clearTimeout);
+      signal?.removeEventListener('abort', giveUp);
+      this.closer?.leaveInCharge();
+    }
+  }
+
+  /** Undefined if there is no time left, or another try may succeed. */
+  private async open(): Promise<Inspector | undefined> {
+    const { pid, flags, search, target } = this;
+    const { signal } = this.deadline;
+    let inspector = await search.find(1);
+    if (inspector) return inspector;
+
+    await waitFor(() => catchesSignal(pid) || flags.isSignalDisabled || !isAlive(target), OPENING_MS / 2, signal);
+    if (signal.aborted) return undefined;
+    this.closer ??= startCloser(target);
+    try {
+      sendSignal(target, flags);
+    } catch (error) {
+      this.dismissCloser();
+      throw error;
+    }
+    const isSpent = watchSignal(pid);
+    const isPortTaken = (): boolean => allListeners().some(({ port }) => port === flags.port);
+    let wasPortTaken = false;
+    const isOver = async (): Promise<boolean> => {
+      wasPortTaken ||= isPortTaken();
+      inspector = await search.find();
+      return inspector !== undefined || !isAlive(target) || isSpent();
+    };
+    if (!(await waitFor(isOver, Infinity, signal)) || inspector || !isAlive(target)) return inspector;
+    if (wasPortTaken && !isPortTaken()) return undefined;
+    this.dismissCloser();
+    throw new LoopscopeError(
+      wasPortTaken
+        ? `pid ${pid} cannot open its inspector: port ${flags.port} is taken; free that port, or ${USE_THE_PRELOAD}`
+        : `timed out: pid ${pid} did not open its inspector, as when a program has its own SIGUSR1 listener; ${USE_THE_PRELOAD}`,
+    );
+  }
+
+  /** Undefined if the connection was lost. */
+  private async use(inspector: Inspector, expression: string): Promise<{ value: unknown } | undefined> {
+    const { pid } = this;
+    const { listener } = inspector;
+    const isOurs = this.closer !== undefined;
+    const isExposed = isOurs && !isLoopback(listener.host);
+    const options = { thenClose: isOurs, signal: this.deadline.signal };
+    const outcome = await evaluate(inspector, isExposed ? '0' : expression, options).then(
+      (value) => ({ value }),
+      () => undefined,
+    );
+    if (outcome && isOurs) {
+      // The next process may need the same port, which this one may yet reopen for a moment.
+      const isClosed = (): boolean =>
+        !isStillHeld(listener) && !hasUnreadWakeUp(pid) && !listenersOf(pid).some(({ port }) => port === listener.port);
+      await waitFor(isClosed, SETTLING_MS);
+      if (!isStillHeld(listener)) this.dismissCloser();
+    }
+    if (isExposed)
+      throw new LoopscopeError(
+        `pid ${pid} opens its inspector on ${listener.host}, not on loopback, so it was closed again; ${USE_THE_PRELOAD}`,
+      );
+    return outcome;
+  }
+
+  private dismissCloser(): void {
+    this.closer?.dismiss();
+    this.closer = undefined;
+  }
+}
+
+/** Evaluates `expression` on the process's main thread. An inspector that is open already stays open. */
+export function visit(target: Identity, expression: string, patience: Patience): Promise<unknown> {
+  const { pid } = target;
+  const flags = inspectorFlagsOf(pid);
+  if (!flags.isPublished)
+    throw new LoopscopeError(`pid ${pid} hides its inspector with --inspect-publish-uid; ${USE_THE_PRELOAD}`);
+  return inTurn(turnOf(pid, flags), patience.timeoutMs, patience.signal, () =>
+    new Visit(target, flags, patience).run(expression),
+  );
+}
