@@ -65,7 +65,16 @@ async function main(): Promise<void> {
     const page = await browser.newPage({ viewport: { width: 1920, height: 1080 } });
     const loadsMs: number[] = [];
     for (let count = 0; count < LOADS; count++) loadsMs.push(await load(page, path));
+    // The main thread's CPU time says much the same on a machine that is busy with other things.
+    const devtools = await page.context().newCDPSession(page);
+    await devtools.send('Performance.enable', { timeDomain: 'threadTicks' });
+    const cpuMs = async (): Promise<number> =>
+      1000 *
+      ((await devtools.send('Performance.getMetrics')).metrics.find(({ name }) => name === 'TaskDuration')?.value ??
+        Number.NaN);
+    const beforeMs = await cpuMs();
     const framesMs = (await page.evaluate<number[]>(FRAME_TIMES_MS)).sort((left, right) => left - right);
+    const frameCpuMs = ((await cpuMs()) - beforeMs) / framesMs.length;
     const [shown, frame] = [loadsMs, framesMs].map(figureOf);
     const slowMs = framesMs[Math.floor(framesMs.length * 0.95)];
     printTargets(`The page of 10 million events, made in ${makingS.toFixed(1)} s and shown at 1920 × 1080`, [
@@ -73,6 +82,7 @@ async function main(): Promise<void> {
       ['Shown after', `${show(shown)} ms`, 'under 2,000 ms', shown.median < 2000],
       ['Pan or zoom frame, median', `${show(frame, 1)} ms`, 'under 16 ms', frame.median < 16],
       ['Pan or zoom frame, 95th percentile', `${slowMs.toFixed(1)} ms`, 'under 16 ms', slowMs < 16],
+      ['Pan or zoom frame, mean CPU time', `${frameCpuMs.toFixed(1)} ms`, 'under 16 ms', frameCpuMs < 16],
     ]);
   } finally {
     await browser.close();

@@ -1,17 +1,17 @@
-import { mkdtempSync, rmSync, statSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { rmSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { styleText } from 'node:util';
 import type { Command } from 'commander';
 import { TraceReader } from '../analysis/trace-reader';
 import { loadAddons } from '../capture/binding';
-import { describeFailure, LoopscopeError } from '../errors';
+import { LoopscopeError } from '../errors';
 import { HEADER } from '../explain/labels';
 import { lessonsOf } from '../explain/lessons';
 import { type ExplainSettings, SETTINGS_VARIABLE } from '../explain/settings';
 import { readStory } from '../explain/story';
 import { plainText } from '../report/terminal';
 import { passOn, runChild } from './run-child';
+import { makeScratchFolder } from './scratch-folder';
 import { createTraceFile, refuseToOverwrite } from './shared';
 
 const say = (text: string): boolean => process.stderr.write(`${styleText('dim', text, { stream: process.stderr })}\n`);
@@ -25,14 +25,6 @@ function findScript(name: string): string {
     throw new LoopscopeError(
       `cannot run ${name}: ${isFolder ? 'it is a folder with no main script' : 'there is no such script'}`,
     );
-  }
-}
-
-export function makeScratchFolder(): string {
-  try {
-    return mkdtempSync(join(tmpdir(), 'loopscope-'));
-  } catch (error) {
-    throw new LoopscopeError(`cannot write in ${tmpdir()}: ${describeFailure(error)}`);
   }
 }
 

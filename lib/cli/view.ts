@@ -7,8 +7,8 @@ import { writeWhole } from '../export/destination';
 import { plainText } from '../report/terminal';
 import type { Page } from '../viewer/html';
 import { openInBrowser } from '../viewer/open-browser';
-import { makeScratchFolder } from './explain';
 import { runWithProgress } from './progress';
+import { makeScratchFolder } from './scratch-folder';
 import { openSelection, refuseToOverwrite, type SelectionFlags, withSelection } from './shared';
 
 const say = (text: string): boolean => process.stderr.write(`${plainText(text)}\n`);

@@ -42,6 +42,7 @@ export class Scale implements Range {
 /** One frame of one canvas. Colours are named by the style sheet's variables. */
 export class Painter extends Scale {
   private colour = '';
+  private readonly pending = { left: 0, right: Number.NaN, top: 0, height: 0 };
 
   constructor(
     private readonly context: CanvasRenderingContext2D,
@@ -56,10 +57,23 @@ export class Painter extends Scale {
     context.textBaseline = 'middle';
   }
 
+  /** A box that carries on the one before is drawn with it: filling rectangles is most of a frame's cost. */
   box(colour: string, left: number, right: number, top: number, height: number): void {
-    const x = Math.max(left, 0);
-    this.use(colour);
-    this.context.fillRect(x, top, Math.min(right, this.width) - x, height);
+    const { pending } = this;
+    if (left !== pending.right || top !== pending.top || height !== pending.height || colour !== this.colour) {
+      this.use(colour);
+      pending.left = Math.max(left, 0);
+      pending.top = top;
+      pending.height = height;
+    }
+    pending.right = Math.min(right, this.width);
+  }
+
+  /** Call it once all is drawn. */
+  flush(): void {
+    const { left, right, top, height } = this.pending;
+    if (right > left && height > 0) this.context.fillRect(left, top, right - left, height);
+    this.pending.right = Number.NaN;
   }
 
   /** Writes as much of `text` as fits in the visible part of a box. */
@@ -72,21 +86,17 @@ export class Painter extends Scale {
     this.context.fillText(text.length > letters ? `${text.slice(0, letters - 1)}…` : text, x, middle + 0.5, room);
   }
 
-  /** One bar for each pixel, from `bottomAt` to `topAt` as shares of the height. Equal neighbours are drawn as one. */
+  /** One bar for each pixel, from `bottomAt` to `topAt` as shares of the height. */
   bars(colour: string, topAt: (x: number) => number, bottomAt: (x: number) => number = () => 0): void {
-    let [left, top, bottom] = [0, 0, 0];
-    for (let x = 0; x <= this.width; x++) {
-      const nextTop = x < this.width ? Math.round(topAt(x) * this.height) : 0;
-      const nextBottom = x < this.width ? Math.round(bottomAt(x) * this.height) : 0;
-      if (nextTop === top && nextBottom === bottom) continue;
-      if (top > bottom) this.box(colour, left, x, this.height - top, top - bottom);
-      left = x;
-      top = nextTop;
-      bottom = nextBottom;
+    for (let x = 0; x < this.width; x++) {
+      const top = Math.round(topAt(x) * this.height);
+      const bottom = Math.round(bottomAt(x) * this.height);
+      if (top > bottom) this.box(colour, x, x + 1, this.height - top, top - bottom);
     }
   }
 
   private use(colour: string): void {
+    this.flush();
     if (colour !== this.colour) this.context.fillStyle = colourOf(colour);
     this.colour = colour;
   }

@@ -117,6 +117,9 @@ export class TrackList {
     const [width, height] = [this.width, track.height].map((size) => Math.round(size * devicePixelRatio));
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     const context = width > 0 && canvas.getContext('2d');
-    if (context) track.draw(new Painter(context, this.range, this.width, track.height));
+    if (!context) return;
+    const painter = new Painter(context, this.range, this.width, track.height);
+    track.draw(painter);
+    painter.flush();
   }
 }
