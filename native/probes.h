@@ -33,6 +33,8 @@ class ProbeHost {
   virtual void RecordDrain(DrainQueue queue, uint64_t start_ticks, bool partial) = 0;
   // Does the work that the watchdog has left for the loop's thread. Runs no JavaScript.
   virtual void Service() = 0;
+  // The program will run no more code. This deletes the probes.
+  virtual void EndAllTracers() = 0;
 
  protected:
   ~ProbeHost() = default;

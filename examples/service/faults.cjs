@@ -3,15 +3,12 @@ const { execSync, spawn } = require('node:child_process');
 const dns = require('node:dns/promises');
 const bcrypt = require('bcrypt');
 
-const makeOrders = (count) =>
-  Array.from({ length: count }, (_, id) => ({ id, customer: `customer-${id % 977}`, cents: (id * 7919) % 100_000 }));
-
 /** Each entry runs once, at start-up, and gives the function that a request then calls. */
 module.exports = {
   'busy-loop': () =>
     function findDuplicateOrders() {
       let duplicates = 0;
-      for (let left = 0; left < 18_000; left++) {
+      for (let left = 0; left < 10_000; left++) {
         for (let right = 0; right < left; right++) duplicates += (left * 7919) % 100_003 === (right * 7919) % 100_003;
       }
       return duplicates;
@@ -21,7 +18,7 @@ module.exports = {
     const pattern = /^([a-z]+\.?)+@example\.com$/;
     for (const address of ['a@example.com', 'b@example.com']) pattern.test(address); // V8 compiles it on its second use.
     return function validateEmail() {
-      return pattern.test(`${'a'.repeat(25)}!`);
+      return pattern.test(`${'a'.repeat(26)}!`);
     };
   },
 
@@ -56,13 +53,12 @@ module.exports = {
 
   promises: () =>
     async function waitForLock() {
-      const deadline = Date.now() + 250;
-      while (Date.now() < deadline) await Promise.resolve();
+      for (let attempt = 0; attempt < 1_000_000; attempt++) await Promise.resolve(Date.now());
     },
 
   ticks: () =>
-    function retryUntilReady(deadline = Date.now() + 250) {
-      if (Date.now() < deadline) process.nextTick(retryUntilReady, deadline);
+    function retryUntilReady(attempt = 0) {
+      if (attempt < 1_000_000) process.nextTick(retryUntilReady, attempt + 1, Date.now());
     },
 
   'sync-io': () =>
@@ -72,7 +68,7 @@ module.exports = {
 
   // Run with --expose-gc.
   gc: () => {
-    const cache = makeOrders(1_500_000);
+    const cache = Array.from({ length: 1_500_000 }, (_, id) => ({ id, customer: `customer-${id % 977}` }));
     return function trimCache() {
       cache.pop();
       globalThis.gc();

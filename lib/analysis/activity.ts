@@ -1,7 +1,8 @@
 // Tells one long callback from a queue that never empties, by what changed between probes.
 import { MS } from '../units';
 import { heaviest } from './culprit';
-import type { Probe } from './evidence';
+import { type Evidence, type Probe, totalWithin } from './evidence';
+import { ownTimeNs } from './time-split';
 
 export type ActivityKind = 'long-callback' | 'many-callbacks' | 'promise-starvation' | 'nexttick-starvation';
 
@@ -18,13 +19,19 @@ export interface Activity {
 /** Twice the pace of the probes: a longer silence means that JavaScript was not running. */
 const SILENCE_NS = 20 * MS;
 
+/** Whether the probe had to wait for a native call, and not merely for the collector. */
+function followsNativeCall({ pauses }: Evidence, sinceNs: number, { lateNs, timeNs }: Probe): boolean {
+  return lateNs > SILENCE_NS / 2 && lateNs - totalWithin(pauses, sinceNs, timeNs) > SILENCE_NS / 2;
+}
+
 function between(before: Probe, after: Probe): [ActivityKind, number] {
   const checkpoints = after.checkpoints - before.checkpoints;
   const jobs = after.jobs - before.jobs;
-  if (after.lateNs > SILENCE_NS / 2) return ['long-callback', 0];
   if (checkpoints === 0) {
     if (jobs > 0) return ['promise-starvation', jobs];
-    const isNewTick = after.underTicks && !after.inMicrotasks && after.asyncId !== before.asyncId;
+    // Between two ticks the id is 0.
+    const isNewTick =
+      after.underTicks && !after.inMicrotasks && (after.asyncId !== before.asyncId || after.asyncId === 0);
     return [isNewTick ? 'nexttick-starvation' : 'long-callback', 0];
   }
   // Ticks and promises that keep queuing each other empty both queues again and again, yet never return.
@@ -34,7 +41,8 @@ function between(before: Probe, after: Probe): [ActivityKind, number] {
   return ['many-callbacks', checkpoints];
 }
 
-function activitiesOf(probes: readonly Probe[], startNs: number, endNs: number): Activity[] {
+function activitiesOf(evidence: Evidence, startNs: number, endNs: number): Activity[] {
+  const probes = evidence.probes.filter(({ timeNs }) => timeNs > startNs && timeNs <= endNs);
   const activities: Activity[] = [];
   const extend = (kind: ActivityKind, toNs: number, count: number): void => {
     const last = activities.at(-1);
@@ -44,16 +52,17 @@ function activitiesOf(probes: readonly Probe[], startNs: number, endNs: number):
     activity.count += count;
   };
   probes.forEach((probe, index) => {
-    if (index === 0) {
-      if (probe.lateNs > SILENCE_NS / 2) extend('long-callback', probe.timeNs, 0);
-      return;
+    const before = probes[index - 1];
+    if (followsNativeCall(evidence, before?.timeNs ?? startNs, probe)) {
+      extend('long-callback', probe.timeNs, 0);
+    } else if (before) {
+      const [kind, count] = between(before, probe);
+      extend(kind, probe.timeNs, count);
+      activities[activities.length - 1].countedNs += probe.timeNs - before.timeNs;
     }
-    const [kind, count] = between(probes[index - 1], probe);
-    extend(kind, probe.timeNs, count);
-    activities[activities.length - 1].countedNs += probe.timeNs - probes[index - 1].timeNs;
   });
   // Probes grow sparser as a stall goes on.
-  const isSilent = endNs - (probes.at(-1)?.timeNs ?? startNs) > SILENCE_NS + (endNs - startNs) / 32;
+  const isSilent = ownTimeNs(evidence, probes.at(-1)?.timeNs ?? startNs, endNs) > SILENCE_NS + (endNs - startNs) / 32;
   extend(isSilent ? 'long-callback' : (activities.at(-1)?.kind ?? 'long-callback'), endNs, 0);
   return activities;
 }
@@ -62,8 +71,8 @@ function activitiesOf(probes: readonly Probe[], startNs: number, endNs: number):
  * What made the stall. Under load a backlog of innocent callbacks builds up behind the guilty
  * one, so anything else that is nearly a stall by itself outranks that backlog.
  */
-export function mainActivity(probes: readonly Probe[], startNs: number, endNs: number, thresholdNs: number): Activity {
-  const activities = activitiesOf(probes, startNs, endNs);
+export function mainActivity(evidence: Evidence, startNs: number, endNs: number, thresholdNs: number): Activity {
+  const activities = activitiesOf(evidence, startNs, endNs);
   const lengthOf = (activity: Activity): number => activity.toNs - activity.fromNs;
   const totalOf = (kind: ActivityKind): number =>
     activities.reduce((sum, each) => sum + (each.kind === kind ? lengthOf(each) : 0), 0);

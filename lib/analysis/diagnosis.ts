@@ -1,5 +1,5 @@
 // Decides a stall's cause and culprit from the evidence.
-import type { Frame, StallCause } from '../events';
+import type { Frame, Phase, StallCause } from '../events';
 import { MS } from '../units';
 import { type Activity, mainActivity } from './activity';
 import { blame, heaviest, type WeightedStack } from './culprit';
@@ -7,7 +7,7 @@ import { type Evidence, totalWithin } from './evidence';
 import { isRuntime } from './frames';
 import type { Stack } from './observer';
 import type { StackResolver } from './stack-resolver';
-import type { TimeSplit } from './time-split';
+import { ownTimeNs, type TimeSplit } from './time-split';
 
 export interface Diagnosis {
   cause: StallCause;
@@ -18,6 +18,7 @@ export interface Diagnosis {
 }
 
 export interface Suspect {
+  phase: Phase;
   startNs: number;
   endNs: number;
   thresholdNs: number;
@@ -56,33 +57,32 @@ function isInSyncIo(stack: Stack): boolean {
     .some((frame) => frame.function.endsWith('Sync') && /^node:(internal\/)?(fs|child_process)\b/.test(frame.file));
 }
 
-/** The longest time in which JavaScript did not run and nor did the collector: one native call. */
-function longestNativeCallNs({ evidence, startNs, endNs }: Suspect): number {
+/** The longest time in which JavaScript did not run, and how much of it was not the collector's: one native call. */
+function longestSilence({ evidence, startNs, endNs }: Suspect): { durationNs: number; ownNs: number } {
   const probes = evidence.probes.filter((probe) => probe.timeNs > startNs && probe.timeNs - probe.lateNs < endNs);
   const silences = probes.map(({ timeNs, lateNs }) => [Math.max(startNs, timeNs - lateNs), Math.min(endNs, timeNs)]);
-  silences.push([Math.min(endNs, probes.at(-1)?.timeNs ?? startNs) + 10 * MS + (endNs - startNs) / 64, endNs]);
-  const longest = heaviest(silences, ([fromNs, toNs]) => toNs - fromNs) ?? [0, 0];
-  return longest[1] - longest[0] - totalWithin(evidence.pauses, longest[0], longest[1]);
+  silences.push([Math.min(endNs, probes.at(-1)?.timeNs ?? startNs), endNs]);
+  const [fromNs, toNs] = heaviest(silences, ([from, to]) => to - from) ?? [endNs, endNs];
+  return { durationNs: toNs - fromNs, ownNs: ownTimeNs(evidence, fromNs, toNs) };
 }
 
 function isGarbageCollection(suspect: Suspect): boolean {
   const { evidence, startNs, endNs, thresholdNs, split } = suspect;
   // Any busy loop is full of small scavenges. They are its own cost, even when a crowded machine draws them out.
-  const pauses = evidence.pauses.filter((pause) => pause.kind !== 'minor' || pause.runningNs >= thresholdNs / 10);
-  const ownNs =
-    endNs -
-    startNs -
-    Math.min(split.descheduledNs ?? 0, endNs - startNs - totalWithin(evidence.pauses, startNs, endNs)) / 2;
-  const share = totalWithin(pauses, startNs, endNs) / ownNs;
+  const large = evidence.pauses.filter((pause) => pause.kind !== 'minor' || pause.runningNs >= thresholdNs / 10);
+  const largeShare = totalWithin(large, startNs, endNs) / Math.max(1, totalWithin(evidence.pauses, startNs, endNs));
+  const scheduledNs = endNs - startNs - (split.descheduledNs ?? 0);
+  const share = (largeShare * (split.gcNs ?? 0)) / scheduledNs;
   // So are the pauses inside one native call that builds a large result, such as JSON.parse.
-  return share >= 0.8 || (share >= 0.45 && longestNativeCallNs(suspect) < ownNs * 0.15);
+  return share >= 0.85 || (share >= 0.45 && longestSilence(suspect).ownNs < Math.max(scheduledNs * 0.15, 12 * MS));
 }
 
-function wasDescheduled({ split, startNs, endNs, thresholdNs }: Suspect): boolean {
-  const durationNs = endNs - startNs;
-  const descheduledNs = split.descheduledNs ?? 0;
-  // If the rest is a stall by itself, the program has more to answer for than the machine.
-  return descheduledNs >= durationNs * (durationNs - descheduledNs < thresholdNs ? 0.5 : 0.8);
+function wasDescheduled({ phase, split, startNs, endNs, thresholdNs }: Suspect, activity: Activity): boolean {
+  const share = (split.descheduledNs ?? 0) / (endNs - startNs);
+  // If the rest is a stall by itself, the program has more to answer for than the machine, unless
+  // that rest is only the backlog that built up meanwhile.
+  if ((endNs - startNs) * (1 - share) < thresholdNs) return share >= 0.5;
+  return share >= 0.95 || (share >= 0.7 && activity.kind === 'many-callbacks' && phase === 'poll');
 }
 
 function causeOf(suspect: Suspect, activity: Activity, stacks: readonly Stack[]): StallCause {
@@ -94,11 +94,11 @@ function causeOf(suspect: Suspect, activity: Activity, stacks: readonly Stack[])
 }
 
 export function diagnose(suspect: Suspect): Diagnosis {
-  if (wasDescheduled(suspect)) return { cause: 'descheduled', stack: [] };
   const { evidence, startNs, endNs, thresholdNs } = suspect;
   const isWithin = (item: { timeNs: number }): boolean => item.timeNs > startNs && item.timeNs <= endNs;
   const probes = evidence.probes.filter(isWithin);
-  const activity = mainActivity(probes, startNs, endNs, thresholdNs);
+  const activity = mainActivity(evidence, startNs, endNs, thresholdNs);
+  if (wasDescheduled(suspect, activity)) return { cause: 'descheduled', stack: [] };
   const stacks = trustedStacks(suspect, activity.fromNs, activity.toNs);
   const cause = causeOf(suspect, activity, stacks);
   // With no probe, silence means a native call only if the watchdog was there to ask.
@@ -115,7 +115,9 @@ export function diagnose(suspect: Suspect): Diagnosis {
     ...(culprit && { culprit: { ...culprit } }),
     stack: stack.map((frame) => ({ ...frame })),
     ...(cause === 'long-callback' &&
-      longestNativeCallNs(suspect) > (activity.toNs - activity.fromNs) / 4 && { inNativeCall: true }),
+      longestSilence(suspect).durationNs > Math.max(20 * MS, (activity.toNs - activity.fromNs) / 3) && {
+        inNativeCall: true,
+      }),
     ...(isCounted && {
       callbacks: Math.round((activity.count * (activity.toNs - activity.fromNs)) / activity.countedNs),
     }),

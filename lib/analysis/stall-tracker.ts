@@ -141,10 +141,10 @@ export class StallTracker {
 
     const hasProbes = (flags & Flag.probes) !== 0;
     const split = splitTime(evidence, startNs, endNs, hasProbes);
-    const suspect: Suspect = { startNs, endNs, thresholdNs, split, evidence, stacks: context.stacks };
+    const phase = PHASES[stretch.phase];
+    const suspect: Suspect = { phase, startNs, endNs, thresholdNs, split, evidence, stacks: context.stacks };
     const diagnosis: Diagnosis = hasProbes ? diagnose(suspect) : { cause: 'unknown', stack: [] };
     const id = this.announced?.startNs === startNs ? this.announced.id : context.nextStallId++;
-    const phase = PHASES[stretch.phase];
     const stall: StallEvent = {
       type: 'stall',
       id,

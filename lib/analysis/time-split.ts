@@ -1,5 +1,5 @@
 import { overlapNs } from './context';
-import { type Evidence, totalWithin } from './evidence';
+import { type Evidence, type Pause, totalWithin } from './evidence';
 
 export interface TimeSplit {
   cpuNs?: number;
@@ -33,8 +33,26 @@ export function splitTime(evidence: Evidence, startNs: number, endNs: number, se
     (last.frozenNs - first.frozenNs) * scale,
   );
   const descheduledNs = clamp(deniedNs, offCpuNs);
-  // A pause waits for its helper threads, which is no blocking of the program's.
-  const gcNs = clamp(pausedNs, durationNs - descheduledNs);
-  const blockedNs = clamp(offCpuNs - descheduledNs - gcNs, durationNs - descheduledNs - gcNs);
-  return { cpuNs: durationNs - gcNs - blockedNs - descheduledNs, ...(seesGc && { gcNs }), blockedNs, descheduledNs };
+  const gcRunningNs = clamp(runningWithin(evidence.pauses, startNs, endNs), durationNs - offCpuNs);
+  // A pause also waits for its helper threads, which is no blocking of the program's.
+  const gcWaitingNs = clamp(pausedNs - gcRunningNs, offCpuNs - descheduledNs);
+  return {
+    cpuNs: durationNs - offCpuNs - gcRunningNs,
+    ...(seesGc && { gcNs: gcRunningNs + gcWaitingNs }),
+    blockedNs: offCpuNs - descheduledNs - gcWaitingNs,
+    descheduledNs,
+  };
+}
+
+function runningWithin(pauses: readonly Pause[], fromNs: number, toNs: number): number {
+  return pauses.reduce(
+    (sum, pause) => sum + (totalWithin([pause], fromNs, toNs) * pause.runningNs) / Math.max(1, pause.durationNs),
+    0,
+  );
+}
+
+/** The time between two moments that was the program's own, to compute or to block in. */
+export function ownTimeNs(evidence: Evidence, fromNs: number, toNs: number): number {
+  const { gcNs = 0, descheduledNs = 0 } = splitTime(evidence, fromNs, toNs, true);
+  return Math.max(0, toNs - fromNs - gcNs - descheduledNs);
 }

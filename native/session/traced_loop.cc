@@ -22,8 +22,12 @@ TracedLoop::TracedLoop(uv_loop_t* loop) : loop_(loop) {
   wake_.data = this;
 }
 
-void TracedLoop::Close(std::function<void()> on_closed) {
+void TracedLoop::EndAllTracers() {
   while (!subscriptions_.empty()) Stop(std::shared_ptr(subscriptions_.back()), StreamEnd::kExit);
+}
+
+void TracedLoop::Close(std::function<void()> on_closed) {
+  EndAllTracers();
   on_closed_ = std::move(on_closed);
   // Handles close newest first, so this one is the last.
   uv_close(reinterpret_cast<uv_handle_t*>(&wake_), [](uv_handle_t* handle) {

@@ -81,6 +81,7 @@ class TracedLoop final : public ProbeHost, public MarkerHost {
   CpuUsage Usage() override { return clock_.Read().value_or(CpuUsage{}); }
   void RecordDrain(DrainQueue queue, uint64_t start_ticks, bool partial) override;
   void Service() override;
+  void EndAllTracers() override;
   std::optional<bool> JavaScriptIsRunning() override;
   void OnLongSleep() override { DoChores(); }
 

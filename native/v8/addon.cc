@@ -33,12 +33,12 @@ class V8Probes final : public Probes {
     this_probes = this;
     isolate->AddGCPrologueCallback(BeforeGc, this, kPauses);
     isolate->AddGCEpilogueCallback(AfterGc, this, kPauses);
-    // process.exit() runs this, but no cleanup hook.
+    // process.exit() runs this, but no cleanup hook. Node's wait for its threads, which follows, is no stall.
     if (std::exchange(has_exit_callback, true)) return;
-    const auto stop_profiler = [](void*) {
-      if (this_probes) this_probes->Configure(false, false);
+    const auto finish = [](void*) {
+      if (this_probes) this_probes->host_.EndAllTracers();
     };
-    node::AtExit(node::GetCurrentEnvironment(isolate->GetCurrentContext()), stop_profiler, nullptr);
+    node::AtExit(node::GetCurrentEnvironment(isolate->GetCurrentContext()), finish, nullptr);
   }
 
   ~V8Probes() override {

@@ -26,7 +26,7 @@ Profiler::Profiler(v8::Isolate* isolate, ProbeHost& host)
   profiler_->SetUsePreciseSampling(false);
   StartPair();
   recorded_until_ns_ = uv_hrtime();
-  host_.Record({Tag::kOverhead, start_ns, {recorded_until_ns_ - start_ns}});
+  RecordOverhead(host_, start_ns);
 }
 
 Profiler::~Profiler() {
@@ -51,8 +51,7 @@ void Profiler::Harvest() {
   StartPair();
   StopAll(finished, start_ns);
   recorded_until_ns_ = uv_hrtime();
-  const uint64_t duration_ns = recorded_until_ns_ - start_ns;
-  if (duration_ns > 1'000'000) host_.Record({Tag::kOverhead, start_ns, {duration_ns}});
+  RecordOverhead(host_, start_ns);
 }
 
 void Profiler::StopAll(const std::vector<v8::ProfilerId>& ids, uint64_t until_ns) {

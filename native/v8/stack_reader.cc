@@ -39,10 +39,16 @@ std::string_view PublicScriptName(std::string_view name) {
   return name.find("://") == std::string_view::npos ? name : name.substr(0, name.find_first_of("?#"));
 }
 
+void RecordOverhead(ProbeHost& host, uint64_t start_ns) {
+  const uint64_t duration_ns = uv_hrtime() - start_ns;
+  if (duration_ns > 1'000'000) host.Record({Tag::kOverhead, start_ns, {duration_ns}});
+}
+
 std::span<const Frame> StackReader::Read(int most_frames) {
   frames_.clear();
   texts_.clear();
   if (!isolate_->InContext()) return frames_;
+  const uint64_t start_ns = uv_hrtime();
   const v8::HandleScope scope(isolate_);
   constexpr auto kOptions = static_cast<v8::StackTrace::StackTraceOptions>(
       v8::StackTrace::kOverview | v8::StackTrace::kExposeFramesAcrossSecurityOrigins);
@@ -55,6 +61,8 @@ std::span<const Frame> StackReader::Read(int most_frames) {
       RecordSourceMap(frame, frames_.back().file);
     }
   }
+  // The first line number in a large script takes a while to find.
+  RecordOverhead(host_, start_ns);
   return frames_;
 }
 

@@ -31,6 +31,9 @@ class StackReader {
   std::unordered_set<int> scripts_seen_;
 };
 
+// Owns up to the time since `start_ns`, if it is enough to matter, so that it makes no stall.
+void RecordOverhead(ProbeHost& host, uint64_t start_ns);
+
 // Names are cut at this many bytes.
 constexpr size_t kMaxNameBytes = 1024;
 
