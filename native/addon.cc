@@ -163,6 +163,10 @@ napi_value Export(napi_env raw_env, napi_value raw_exports) {
   Define(exports, "mark", [](Info info) {
     if (this_loop) this_loop->Mark(info[0].As<Napi::String>().Utf8Value());
   });
+  Define(exports, "recordOverhead", [](Info info) {
+    const uint64_t duration_ns = Count(info[0]);
+    if (this_loop) this_loop->Record({Tag::kOverhead, uv_hrtime() - duration_ns, {duration_ns}});
+  });
   Define(exports, "enterScript", [](Info info) {
     if (this_loop) this_loop->EnterScript(Flag(info[0]));
   });

@@ -269,7 +269,8 @@ test('starvation is a finding even at the top level', async () => {
 });
 
 test('starting the profiler is no stall of the program', async () => {
-  const { findings } = await evaluate(`const first = trace({ stallThresholdMs: 8 });
+  const { findings } = await evaluate(`const first = trace({ stallThresholdMs: 20 });
+    require(${JSON.stringify(join(ROOT, 'node_modules/express'))});
     setTimeout(() => { trace({ profile: true }); setTimeout(() => print(first.stats()), 30); }, 10);`);
   expect(findings.filter(({ cause }) => cause !== 'descheduled')).toEqual([]);
 });

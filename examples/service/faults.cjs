@@ -15,10 +15,10 @@ module.exports = {
     },
 
   regex: () => {
-    const pattern = /^([a-z]+\.?)+@example\.com$/;
+    const pattern = /^([a-z]+\.?)+@/;
     for (const address of ['a@example.com', 'b@example.com']) pattern.test(address); // V8 compiles it on its second use.
     return function validateEmail() {
-      return pattern.test(`${'a'.repeat(26)}!`);
+      return pattern.test(`${'a'.repeat(25)}!`);
     };
   },
 

@@ -1,7 +1,7 @@
 // Tells one long callback from a queue that never empties, by what changed between probes.
 import { MS } from '../units';
 import { heaviest } from './culprit';
-import { type Evidence, type Probe, totalWithin } from './evidence';
+import type { Evidence, Probe } from './evidence';
 import { ownTimeNs } from './time-split';
 
 export type ActivityKind = 'long-callback' | 'many-callbacks' | 'promise-starvation' | 'nexttick-starvation';
@@ -20,8 +20,8 @@ export interface Activity {
 const SILENCE_NS = 20 * MS;
 
 /** Whether the probe had to wait for a native call, and not merely for the collector. */
-function followsNativeCall({ pauses }: Evidence, sinceNs: number, { lateNs, timeNs }: Probe): boolean {
-  return lateNs > SILENCE_NS / 2 && lateNs - totalWithin(pauses, sinceNs, timeNs) > SILENCE_NS / 2;
+function followsNativeCall(evidence: Evidence, sinceNs: number, { movedNs, lateNs, timeNs }: Probe): boolean {
+  return movedNs > SILENCE_NS / 2 && ownTimeNs(evidence, Math.max(sinceNs, timeNs - lateNs), timeNs) > SILENCE_NS / 2;
 }
 
 function between(before: Probe, after: Probe): [ActivityKind, number] {

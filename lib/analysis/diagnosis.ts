@@ -35,13 +35,13 @@ export function trustedStacks({ evidence, stacks }: Suspect, fromNs: number, toN
   const isWithin = (item: { timeNs: number }): boolean => item.timeNs >= fromNs && item.timeNs <= toNs;
   const samples = evidence.samples.filter(isWithin).map(({ stack }) => stacks.resolve(stack));
   const probes = evidence.probes.filter(isWithin);
-  const timely = probes.filter((probe) => probe.lateNs <= TIMELY_NS);
+  const timely = probes.filter((probe) => probe.movedNs <= TIMELY_NS);
   // A profile may not have been harvested yet, as in a hang.
   if (samples.length > 0 && samples.length * 3 >= timely.length) return samples;
   // Probes miss native calls, so they count only if they saw most of the time.
   const unseenNs = Math.max(0, toNs - (probes.at(-1)?.timeNs ?? fromNs) - 10 * MS - (toNs - fromNs) / 32);
   const lateNs = probes.reduce(
-    (sum, probe) => sum + (probe.lateNs > TIMELY_NS ? Math.min(probe.lateNs, probe.timeNs - fromNs) : 0),
+    (sum, probe) => sum + (probe.movedNs > TIMELY_NS ? Math.min(probe.movedNs, probe.timeNs - fromNs) : 0),
     0,
   );
   const missedNs = lateNs + unseenNs - totalWithin(evidence.pauses, fromNs, toNs);
@@ -74,7 +74,10 @@ function isGarbageCollection(suspect: Suspect): boolean {
   const scheduledNs = endNs - startNs - (split.descheduledNs ?? 0);
   const share = (largeShare * (split.gcNs ?? 0)) / scheduledNs;
   // So are the pauses inside one native call that builds a large result, such as JSON.parse.
-  return share >= 0.85 || (share >= 0.45 && longestSilence(suspect).ownNs < Math.max(scheduledNs * 0.15, 12 * MS));
+  const nativeNs = longestSilence(suspect).ownNs;
+  return (
+    share >= 0.45 && nativeNs < thresholdNs * 0.6 && (share >= 0.8 || nativeNs < Math.max(scheduledNs * 0.15, 12 * MS))
+  );
 }
 
 function wasDescheduled({ phase, split, startNs, endNs, thresholdNs }: Suspect, activity: Activity): boolean {

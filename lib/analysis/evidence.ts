@@ -7,6 +7,8 @@ export interface Probe {
   timeNs: number;
   /** How long the interrupt had to wait for JavaScript to run. */
   lateNs: number;
+  /** The part of that in which the thread was not just waiting for a core. */
+  movedNs: number;
   inMicrotasks: boolean;
   underTicks: boolean;
   asyncId: number;

@@ -63,11 +63,12 @@ export class StallTracker {
       const [runningNs, runnableNs, waitNs, frozenNs] = values;
       keepSample(evidence.usage, { timeNs, runningNs, runnableNs, waitNs, frozenNs });
     } else if (tag === Tag.probe) {
-      const [lateNs, where, asyncId, jobs, checkpoints, nativeCalls] = values;
+      const [lateNs, where, asyncId, jobs, checkpoints, nativeCalls, movedNs] = values;
       const [inMicrotasks, underTicks] = [(where & 1) !== 0, (where & 2) !== 0];
       keepSample(evidence.probes, {
         timeNs,
         lateNs,
+        movedNs,
         inMicrotasks,
         underTicks,
         asyncId,

@@ -73,6 +73,8 @@ export interface Core {
   /** Seals this loop's chunk, so that every receiver has all that has happened. */
   flush(): void;
   mark(name: string): void;
+  /** The time that has just passed was loopscope's own. */
+  recordOverhead(durationNs: number): void;
   enterScript(isFinal: boolean): void;
   beginTickDrain(): void;
 }

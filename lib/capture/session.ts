@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers';
 import { threadId } from 'node:worker_threads';
 import { describeFailure, LoopscopeError } from '../errors';
 import { Flag } from '../format/records';
-import { MEGABYTE, SECOND } from '../units';
+import { MEGABYTE, MS, SECOND } from '../units';
 import {
   type Core,
   Delivery,
@@ -102,6 +102,15 @@ export class Session implements Member {
     this.wallOriginMs = Date.now() - Number(process.hrtime.bigint() - started.originNs) / 1e6;
     this.timesTicks = (started.flags & Flag.everyDrain) !== 0;
     join(this, core);
+  }
+
+  /** Runs work of loopscope's own, whose time must not become a finding against the program. */
+  asOverhead<Result>(work: () => Result): Result {
+    const startNs = process.hrtime.bigint();
+    const result = work();
+    const durationNs = Number(process.hrtime.bigint() - startNs);
+    if (durationNs > MS) this.core.recordOverhead(durationNs);
+    return result;
   }
 
   /** It gets the chunks that are sealed from now on. */

@@ -23,9 +23,6 @@ export interface PoolNow {
 const EVENT_TYPES: ReadonlyArray<TraceEvent['type']> = ['phase', 'task', 'stall', 'gc', 'microtasks', 'mark', 'lost'];
 const MAX_MARK_LENGTH = 1000;
 
-// Decoding is loaded when it is first needed, which keeps trace() quick.
-const receivers = (): typeof import('./receivers') => require('./receivers');
-
 /** Traces the loop of the thread that made it. Events arrive in batches, up to ten times a second. */
 export class Tracer extends EventEmitter<TracerEvents> implements AsyncIterable<TraceEvent>, AsyncDisposable {
   /** The moment from which every `startNs` counts, on the `process.hrtime.bigint()` clock. */
@@ -71,7 +68,8 @@ export class Tracer extends EventEmitter<TracerEvents> implements AsyncIterable<
 
   /** A report on everything since the start. */
   stats(): Report {
-    return this.#loadStats().report();
+    const stats = this.#loadStats();
+    return this.#session.asOverhead(() => stats.report());
   }
 
   /** Names this moment, in the events and for `--from` and `--to`. */
@@ -101,7 +99,7 @@ export class Tracer extends EventEmitter<TracerEvents> implements AsyncIterable<
 
   /** Every type of event, until `stop()` or until the loop has nothing left to do. */
   [Symbol.asyncIterator](): AsyncIterableIterator<TraceEvent> {
-    return receivers().iterate(this.#session);
+    return this.#receivers().iterate(this.#session);
   }
 
   static {
@@ -124,7 +122,7 @@ export class Tracer extends EventEmitter<TracerEvents> implements AsyncIterable<
         return hasListeners();
       },
       receive: (chunks) => {
-        receive ??= receivers().feedEvents(this.#session, (event) => this.#emitSafely(event));
+        receive ??= this.#receivers().feedEvents(this.#session, (event) => this.#emitSafely(event));
         receive(chunks);
       },
     };
@@ -149,8 +147,15 @@ export class Tracer extends EventEmitter<TracerEvents> implements AsyncIterable<
     }
   }
 
+  // Decoding is loaded when it is first needed, which keeps trace() quick.
+  #receivers(): typeof import('./receivers') {
+    return this.#session.asOverhead(() => require('./receivers'));
+  }
+
   #loadStats(): Stats {
-    this.#stats ??= new (require('./stats') as typeof import('./stats')).Stats(this.#session, this.#statsFile);
+    this.#stats ??= this.#session.asOverhead(
+      () => new (require('./stats') as typeof import('./stats')).Stats(this.#session, this.#statsFile),
+    );
     return this.#stats;
   }
 }

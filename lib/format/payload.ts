@@ -106,7 +106,7 @@ const VALUE_COUNTS: Readonly<Record<number, number>> = {
   [Tag.gc]: 3,
   [Tag.drain]: 2,
   [Tag.sample]: 1,
-  [Tag.probe]: 6,
+  [Tag.probe]: 7,
   [Tag.usage]: 4,
   [Tag.overslept]: 1,
   [Tag.overhead]: 1,

@@ -118,7 +118,7 @@ class V8Probes final : public Probes {
   void Probe() {
     const uint64_t served_ns = uv_hrtime(), asked_ns = asked_ns_;
     if (asked_ns == 0) return;  // Asked of an earlier tracer's probes.
-    const bool is_blind = !RecordProbe(served_ns, WithoutWaitForCore(served_ns - asked_ns)) && drains_.in_microtasks();
+    const bool is_blind = !RecordProbe(served_ns, served_ns - asked_ns) && drains_.in_microtasks();
     empty_probes_ = is_blind ? empty_probes_ + 1 : 0;
     if (empty_probes_ >= 2 && !profiler_) SetPromiseTrap(true);
     asked_ns_ = 0;
@@ -148,6 +148,7 @@ class V8Probes final : public Probes {
 
   // False if the stack had none of the program's frames.
   bool RecordProbe(uint64_t time_ns, uint64_t late_ns) {
+    const uint64_t moved_ns = WithoutWaitForCore(late_ns);
     const v8::HandleScope scope(isolate_);
     drains_.SetOn(true);
     const auto stack = stacks_.Read(kProbeFrames);
@@ -159,7 +160,7 @@ class V8Probes final : public Probes {
     host_.Record({Tag::kProbe,
                   time_ns,
                   {late_ns, uint64_t{in_microtasks} | uint64_t{under_ticks} << 1, async_id, drains_.jobs(),
-                   drains_.checkpoints(), drains_.native_calls()},
+                   drains_.checkpoints(), drains_.native_calls(), moved_ns},
                   {},
                   stack});
     return std::ranges::any_of(stack, [](const Frame& frame) { return !frame.file.starts_with("node:"); });
