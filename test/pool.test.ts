@@ -171,7 +171,7 @@ test('every task of every thread is counted once, and no two overlap on a pool t
 
 test('10,000 compressions at once saturate the pool, and zlib is named', async () => {
   const file = await record(
-    `const data = require('node:crypto').randomBytes(8000);
+    `const data = require('node:crypto').randomBytes(500);
     setTimeout(function compressAll() { for (let n = 0; n < 10000; n++) require('node:zlib').deflate(data, { memLevel: 1, windowBits: 9 }, () => {}); }, 10);`,
     [],
     { env: { UV_THREADPOOL_SIZE: '1' } },

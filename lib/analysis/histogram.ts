@@ -1,4 +1,4 @@
-/** Each power of two is split into 2^6 buckets, so a percentile is off by less than 0.8%. */
+/** Each power of two is split into 2^6 buckets, so a percentile is off by 1.6% at most. */
 const SUB_BITS = 6;
 const SUB_BUCKETS = 1 << SUB_BITS;
 

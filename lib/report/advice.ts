@@ -31,7 +31,7 @@ function longCallback(finding: Finding): string {
     const call = 'one native call, such as JSON.parse or JSON.stringify on a large value';
     return finding.culprit
       ? `The time in ${subject} goes to ${call}: limit the size of its input, stream it, or move it to a worker thread.`
-      : `The time goes to ${call}: trace with the profiler on to name its caller.`;
+      : `The time goes to ${call}, whose caller only the profiler can name: turn that on if it is off.`;
   }
   return `Split the work in ${subject} into slices that yield with setImmediate, or move it to a worker thread.`;
 }

@@ -133,9 +133,11 @@ TaskStamps* Wrap(uv::Work* work, uint8_t flags) {
 }
 
 // Only under the pool's mutex does the queue grow, so the peak needs no compare-and-swap.
-void CountQueued() {
-  const uint32_t queued = QueuedOf(pool_depth.fetch_add(kOneQueued, kRelaxed)) + 1;
-  if (queued > peak_queued.load(kRelaxed)) peak_queued.store(queued, kRelaxed);
+// Returns how many tasks are now outstanding.
+uint32_t CountQueued() {
+  const uint64_t depth = pool_depth.fetch_add(kOneQueued, kRelaxed) + kOneQueued;
+  if (QueuedOf(depth) > peak_queued.load(kRelaxed)) peak_queued.store(QueuedOf(depth), kRelaxed);
+  return QueuedOf(depth) + RunningOf(depth);
 }
 
 // With the loop's own mutex held. Of a task that was past the queue, only the end is seen.
@@ -182,9 +184,9 @@ uint32_t WrapNewTasks() {
     uv::Work* work = TaskAt(queue->prev);
     TaskStamps* stamps = work ? Wrap(work, 0) : nullptr;
     if (!stamps) continue;
-    CountQueued();
+    const uint32_t outstanding = CountQueued();
     Submitter* submitter = Submitter::current;
-    return stamps->site = submitter ? submitter->ChooseSite(stamps->identity, stamps->submit_ticks) : 0;
+    return stamps->site = submitter ? submitter->ChooseSite(stamps->identity, outstanding, stamps->submit_ticks) : 0;
   }
   return 0;
 }

@@ -101,6 +101,19 @@ Napi::Value ForkAndExit(Info info) {
 }
 #endif
 
+Napi::Value Iterations(Info info) {
+  uv_metrics_t metrics;
+  uv_metrics_info(LoopOf(info.Env()), &metrics);
+  return Napi::Number::New(info.Env(), static_cast<double>(metrics.loop_count));
+}
+
+// Turns the loop as fast as libuv can, until the process exits.
+void SpinLoop(Info info) {
+  static uv_idle_t idle;
+  uv_idle_init(LoopOf(info.Env()), &idle);
+  uv_idle_start(&idle, [](uv_idle_t*) {});
+}
+
 Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports.Set("idle", Napi::Function::New(env, StartHandle<uv_idle_t, uv_idle_init, uv_idle_start>));
   exports.Set("prepare", Napi::Function::New(env, StartHandle<uv_prepare_t, uv_prepare_init, uv_prepare_start>));
@@ -108,6 +121,8 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports.Set("sleep", Napi::Function::New(env, Sleep));
   exports.Set("random", Napi::Function::New(env, Random));
   exports.Set("runOnce", Napi::Function::New(env, [](Info info) { uv_run(LoopOf(info.Env()), UV_RUN_ONCE); }));
+  exports.Set("iterations", Napi::Function::New(env, Iterations));
+  exports.Set("spinLoop", Napi::Function::New(env, SpinLoop));
   exports.Set("threadCpuNs", Napi::Function::New(env, ThreadCpuNs));
 #ifndef _WIN32
   static const pid_t parent = getpid();
