@@ -54,8 +54,8 @@ const large = bigTrace(Number(process.argv[2] ?? 10_000_000));
 const perfetto = [measure(large, 'perfetto'), measure(large, 'perfetto', '--no-thin')];
 const runs = [
   ...perfetto,
-  ...['chrome', 'speedscope', 'pprof', 'folded', 'ndjson'].map((format) => measure(large, format)),
-  measure(bigTrace(1_000_000), 'perfetto'),
+  ...['chrome', 'speedscope', 'pprof', 'folded'].map((format) => measure(large, format)),
+  ...['ndjson', 'perfetto'].map((format) => measure(bigTrace(1_000_000), format)),
 ];
 
 printTable('Exports', [

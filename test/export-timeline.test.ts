@@ -166,6 +166,51 @@ describe('a loop', () => {
     ]);
   });
 
+  test('keeps the frames on both sides of missed samples open, and no stack deeper than viewers allow', () => {
+    const deep = Array.from({ length: 255 }, (_, index) => `f${index}`);
+    const samples = [
+      [5 * MS, ['a', 'b']],
+      [55 * MS, ['a', 'c']],
+      [95 * MS, deep],
+    ];
+    const { slices } = draw(loopSource({ phases: [[TIMERS, 100 * MS]], samples }));
+    expect(slices.slice(1, 4).map(({ name, startNs, endNs }) => [name, startNs / MS, endNs / MS])).toEqual([
+      ['a', 0, 60],
+      ['b', 0, 10],
+      ['c', 50, 60],
+    ]);
+    expect(slices.at(-1)).toMatchObject({ name: 'f239', startNs: 90 * MS });
+  });
+
+  test('with more drains than the lookahead holds, still finds the phase of a late sample', () => {
+    const [chunks, drainsEach] = [24, 100_000];
+    const source = {
+      ...sourceOf(() => {}),
+      *read(observer) {
+        const loop = observer.loop({
+          pid: 7,
+          process: 1n,
+          threadId: 0,
+          startNs: 0,
+          endNs: chunks * 10 * MS,
+          poolQueued: -1,
+        });
+        for (let chunk = 0; chunk < chunks; chunk++) {
+          const startNs = chunk * 10 * MS;
+          loop.phase?.(CHECK, startNs, 10 * MS, 0);
+          for (let drain = 0; drain < drainsEach; drain++)
+            loop.microtasks?.({ queue: 'promise', startNs: startNs + drain, durationNs: 1 });
+          if (chunk >= 10) loop.sample?.(startNs - 95 * MS, 10 * MS, stackOf(['a']));
+          yield (chunk + 1) / chunks;
+        }
+        loop.end?.();
+      },
+    };
+    const { slices, notes } = draw(source, 1000);
+    expect(slices.filter(({ path }) => path === 'check > a')).toHaveLength(chunks - 10);
+    expect(notes[0]).toContain('left out 2,400,000 GC pauses and drains');
+  });
+
   test('cuts a sample to a short phase, but gives it its whole weight in the flame graph', () => {
     const phases = Array.from({ length: 4000 }, (_, index) => [index % 2 ? CHECK : POLL, 10_000]);
     const source = loopSource({ phases, samples: [[15_000, ['a']]], pauses: [[29_990, 5000]] });

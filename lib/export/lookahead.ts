@@ -1,7 +1,7 @@
 // Samples, GC pauses, drains and stalls reach an observer after the phases that they belong to. To have
 // them first, a second read runs a bounded way ahead of the first and queues them.
 import type { Range } from '../analysis/context';
-import type { LoopInfo, LoopObserver, Observer } from '../analysis/observer';
+import { type LoopInfo, type LoopObserver, type Observer, tee } from '../analysis/observer';
 import type { TraceReader } from '../analysis/trace-reader';
 import { GC_KINDS } from '../events';
 import { SpanQueue } from './span-queue';
@@ -75,61 +75,99 @@ export interface InformedObserver extends Pick<Observer, 'pool'> {
   loop(info: LoopInfo, upcoming: Upcoming): LoopObserver;
 }
 
-/** As `read()`, but by the time a phase is reported, what happened inside it is in its loop's `Upcoming`. */
-export function* readWithLookahead(
-  source: TraceSource,
-  stacks: StackTable,
-  observer: InformedObserver,
-): Generator<number, void> {
-  // Both reads meet the loops in the same order.
-  const unclaimed: Upcoming[] = [];
-  const open = new Set<Upcoming>();
-  const ahead = source.read({
-    loop() {
-      const upcoming = new Upcoming();
-      unclaimed.push(upcoming);
-      open.add(upcoming);
-      return upcoming.scout(stacks, source.range);
-    },
-  });
-  const behind = source.read({
-    pool: (info) => observer.pool?.(info),
-    loop(info) {
-      const upcoming = unclaimed.shift() ?? new Upcoming();
-      const loop = observer.loop(info, upcoming);
-      const end = loop.end?.bind(loop);
-      loop.end = () => {
-        end?.();
-        open.delete(upcoming);
-      };
-      return loop;
-    },
-  });
+const lengthOf = (loops: Iterable<Upcoming>): number => [...loops].reduce((sum, upcoming) => sum + upcoming.length, 0);
 
-  let [queued, chunksToRecount, leadChunks, aheadShare, behindShare] = [0, 0, 0, 0, 0];
-  let isAheadDone = false;
-  try {
-    for (;;) {
-      if (--chunksToRecount <= 0) {
-        queued = [...open].reduce((sum, upcoming) => sum + upcoming.length, 0);
-        chunksToRecount = open.size;
+export class Lookahead {
+  /** Every read meets the loops in the same order. These are the ones that the read behind has yet to meet. */
+  private readonly unclaimed: Upcoming[] = [];
+  private readonly open = new Set<Upcoming>();
+  private hasEverything = false;
+  private queued = 0;
+  private chunksToRecount = 0;
+
+  constructor(
+    private readonly source: TraceSource,
+    private readonly stacks: StackTable,
+  ) {}
+
+  /** A plain read for `observer`, which spares `read` its read ahead if all that it would queue fits. */
+  *readFirst(observer: Observer): Generator<number, void> {
+    this.hasEverything = true;
+    for (const share of this.source.read(tee(observer, this.scout()))) {
+      if (this.isFull()) {
+        this.hasEverything = false;
+        for (const upcoming of this.open) upcoming.dropBefore(Infinity);
       }
-      // However full the queues, it stays two chunks of every stream ahead.
-      if (!isAheadDone && (leadChunks <= 4 * open.size + 4 || queued < MAX_QUEUED)) {
-        const step = ahead.next();
-        isAheadDone = step.done === true;
-        aheadShare = step.value ?? 1;
-        leadChunks++;
-      } else {
-        const step = behind.next();
-        if (step.done) return;
-        behindShare = step.value;
-        leadChunks--;
-      }
-      yield (aheadShare + 3 * behindShare) / 4;
+      yield share;
     }
-  } finally {
-    ahead.return();
-    behind.return();
+    if (this.hasEverything) return;
+    this.unclaimed.length = this.chunksToRecount = 0;
+    this.open.clear();
+  }
+
+  /** By the time a phase is reported, what happened inside it is in its loop's `Upcoming`. */
+  *read(observer: InformedObserver): Generator<number, void> {
+    const behind = this.source.read(this.informed(observer));
+    if (this.hasEverything) return yield* behind;
+
+    const ahead = this.source.read(this.scout());
+    let [leadChunks, aheadShare, behindShare] = [0, 0, 0];
+    let isAheadDone = false;
+    try {
+      for (;;) {
+        // However full the queues, it stays two chunks of every stream ahead.
+        if (!isAheadDone && (leadChunks <= 4 * this.open.size + 4 || !this.isFull())) {
+          const step = ahead.next();
+          isAheadDone = step.done === true;
+          aheadShare = step.value ?? 1;
+          leadChunks++;
+        } else {
+          const step = behind.next();
+          if (step.done) return;
+          behindShare = step.value;
+          leadChunks--;
+        }
+        yield (aheadShare + behindShare) / 2;
+      }
+    } finally {
+      ahead.return();
+      behind.return();
+    }
+  }
+
+  /** To be asked once a chunk. */
+  private isFull(): boolean {
+    if (--this.chunksToRecount <= 0) {
+      this.queued = lengthOf(this.open);
+      this.chunksToRecount = this.open.size;
+    }
+    return this.queued >= MAX_QUEUED;
+  }
+
+  private scout(): Observer {
+    return {
+      loop: () => {
+        const upcoming = new Upcoming();
+        this.unclaimed.push(upcoming);
+        this.open.add(upcoming);
+        return upcoming.scout(this.stacks, this.source.range);
+      },
+    };
+  }
+
+  private informed(observer: InformedObserver): Observer {
+    return {
+      pool: (info) => observer.pool?.(info),
+      loop: (info) => {
+        const upcoming = this.unclaimed.shift() ?? new Upcoming();
+        const loop = observer.loop(info, upcoming);
+        const end = loop.end?.bind(loop);
+        loop.end = () => {
+          end?.();
+          this.open.delete(upcoming);
+        };
+        return loop;
+      },
+    };
   }
 }

@@ -43,6 +43,16 @@ export class StackTable {
     return path.reverse();
   }
 
+  /** The outer frames that two stacks share. */
+  commonOf(first: number, second: number): number {
+    let [left, right] = [first, second];
+    while (left !== right) {
+      if (this.depthOf[left] > this.depthOf[right]) left = this.parentOf[left];
+      else right = this.parentOf[right];
+    }
+    return left;
+  }
+
   /** What to tell the user. */
   notes(): string[] {
     return this.isFull

@@ -31,6 +31,9 @@ class PerfettoWriter implements TimelineWriter {
   /** By field of InternedData. */
   private readonly iids = [0, 1, 2, 3].map(() => new Map<string, number>());
   private readonly labels = new Map<Label, Uint8Array>();
+  /** Nearly every annotation has the same key as the one before. */
+  private lastKey = '';
+  private lastKeyIid = 0;
 
   constructor(private readonly packets: PacketBuffer) {
     this.packet((pbf) => pbf.writeVarintField(Packet.sequenceFlags, INCREMENTAL_STATE_CLEARED));
@@ -93,7 +96,7 @@ class PerfettoWriter implements TimelineWriter {
     if (flow) packets.flow(flow, endsFlow);
     for (const key in details) {
       const value = details[key];
-      if (typeof value === 'number') packets.numberAnnotation(this.intern(Interned.annotationNames, key), value);
+      if (typeof value === 'number') packets.numberAnnotation(this.keyOf(key), value);
       else if (value !== undefined) packets.fields(encode((pbf) => this.annotate(pbf, key, value)));
     }
     packets.close();
@@ -115,10 +118,18 @@ class PerfettoWriter implements TimelineWriter {
 
   private annotate(pbf: PbfWriter, key: string, value: string | boolean): void {
     nest(pbf, EventField.annotation, () => {
-      pbf.writeVarintField(Annotation.nameIid, this.intern(Interned.annotationNames, key));
+      pbf.writeVarintField(Annotation.nameIid, this.keyOf(key));
       if (typeof value === 'string') pbf.writeStringField(Annotation.string, value);
       else pbf.writeBooleanField(Annotation.bool, value);
     });
+  }
+
+  private keyOf(key: string): number {
+    if (key !== this.lastKey) {
+      this.lastKeyIid = this.intern(Interned.annotationNames, key);
+      this.lastKey = key;
+    }
+    return this.lastKeyIid;
   }
 
   private intern(table: number, text: string): number {

@@ -1,6 +1,6 @@
 import type { Range } from '../../analysis/context';
 import { formatCount } from '../../units';
-import { readWithLookahead, type TraceSource } from '../lookahead';
+import { Lookahead, type TraceSource } from '../lookahead';
 import { StackTable } from '../stack-table';
 import { asPart } from '../steps';
 import { DepthReadings } from './depth-counters';
@@ -12,7 +12,7 @@ import { Survey } from './survey';
 import { describeThinning, planThinning } from './thinning';
 import { Tracks } from './tracks';
 
-const SURVEY_SHARE = 0.2;
+const SURVEY_SHARE = 0.3;
 
 /** Where each process's depth must come from its loops' phases. */
 function blindRanges({ pools }: Survey): Map<bigint, Range[]> {
@@ -31,16 +31,17 @@ export function* drawTimeline(
 ): Generator<number, string[]> {
   const { range } = source;
   const survey = new Survey(range, writer.pool !== 'none');
-  yield* asPart(source.read(survey), 0, SURVEY_SHARE);
+  const stacks = new StackTable();
+  const lookahead = new Lookahead(source, stacks);
+  yield* asPart(lookahead.readFirst(survey), 0, SURVEY_SHARE);
 
   const hasFlows = writer.pool === 'flows';
   const thinning = planThinning(survey, maxSlices, hasFlows);
-  const tally = { phases: 0, tasks: 0, samples: 0, pausesAndDrains: 0 };
-  const stacks = new StackTable();
+  const tally = { phases: 0, tasks: 0, samples: 0, pausesAndDrains: 0, keptForStalls: 0 };
   const drawing: Drawing = { range, stacks, frameLabels: [], thinning, tally, hasFlows, lastFlow: 0 };
   const tracks = new Tracks(writer, source.pids);
   const blind = blindRanges(survey);
-  const reading = readWithLookahead(source, stacks, {
+  const reading = lookahead.read({
     loop(info, upcoming) {
       const ranges = blind.get(info.process);
       const depths = ranges && new DepthReadings(tracks.of(info), thinning.snapshotSpanNs, ranges, 'snapshots');
@@ -54,7 +55,8 @@ export function* drawTimeline(
   yield* asPart(reading, SURVEY_SHARE, 1);
 
   const notes = [...describeThinning(thinning, tally, maxSlices), ...stacks.notes()];
-  if (survey.notes > maxSlices / 4)
-    notes.push(`its ${formatCount(survey.notes)} stalls and marks are all kept, which may be too many for the viewer`);
+  const unthinnable = survey.notes + tally.keptForStalls;
+  if (unthinnable > maxSlices / 4)
+    notes.push(`stalls and marks alone have ${formatCount(unthinnable)} slices, which may be too many for the viewer`);
   return notes;
 }

@@ -109,7 +109,8 @@ export class LoopSlices implements LoopObserver {
       track.begin(WAITING, startNs);
       track.end(startNs + waitNs);
     }
-    if (this.upcoming.nextNs < endNs) this.interior.draw(startNs, startNs + waitNs, endNs, isWhole);
+    if (this.upcoming.nextNs < endNs)
+      this.interior.draw(startNs, startNs + waitNs, endNs, isWhole ? 'whole phase' : 'thinned phase');
     track.end(endNs);
   }
 
@@ -124,7 +125,7 @@ export class LoopSlices implements LoopObserver {
         if (busyNs > 0) details[BUSY_FIELDS[index]] = busyNs;
       });
       this.track.begin(QUIET_ITERATIONS, startNs, details);
-      if (this.upcoming.nextNs < endNs) this.interior.draw(startNs, startNs, endNs, false);
+      if (this.upcoming.nextNs < endNs) this.interior.draw(startNs, startNs, endNs, 'merged phases');
       this.track.end(endNs);
       this.drawing.tally.phases += count;
     }

@@ -8,6 +8,9 @@ import type { Label, Track } from './model';
 /** Perfetto drops slices from a depth of 255. */
 const MAX_FRAMES = 240;
 
+/** What is being filled. Thinning leaves nothing out of a whole phase. */
+export type Host = 'whole phase' | 'thinned phase' | 'merged phases';
+
 export class PhaseInterior {
   /** Nothing may be drawn before this. Every time is clamped between it and `limitNs`, which makes slices nest. */
   private cursorNs = 0;
@@ -15,7 +18,7 @@ export class PhaseInterior {
   /** The stack that is open, and where the interval of its latest sample ends. */
   private node = ROOT;
   private sampledUntilNs = 0;
-  private isWhole = true;
+  private host: Host = 'whole phase';
   private samplesSeen = 0;
 
   constructor(
@@ -24,13 +27,13 @@ export class PhaseInterior {
     private readonly drawing: Drawing,
   ) {}
 
-  /** Fills a slice whose work runs from `busyNs` to `endNs`. If `isWhole`, thinning leaves nothing out. */
-  draw(startNs: number, busyNs: number, endNs: number, isWhole: boolean): void {
+  /** Fills a slice whose work runs from `busyNs` to `endNs`. */
+  draw(startNs: number, busyNs: number, endNs: number, host: Host): void {
     const { upcoming, track } = this;
     const { drains } = upcoming;
     upcoming.dropBefore(startNs);
     this.cursorNs = busyNs;
-    this.isWhole = isWhole;
+    this.host = host;
     for (; drains.middleNs < endNs; drains.shift()) {
       if (this.leavesOut(drains.endNs - drains.startNs)) continue;
       this.fillUntil(Math.min(drains.startNs, endNs));
@@ -49,16 +52,18 @@ export class PhaseInterior {
     this.sampledUntilNs = this.cursorNs;
     let slackNs = 0;
     for (; samples.middleNs < boundaryNs; samples.shift()) {
-      if (!this.isWhole && this.samplesSeen++ % this.drawing.thinning.sampleStride !== 0) {
+      if (this.host !== 'whole phase' && this.samplesSeen++ % this.drawing.thinning.sampleStride !== 0) {
         this.drawing.tally.samples++;
         continue;
       }
-      // Samples jitter, so a gap of up to half an interval is closed. A wider one had no JavaScript that we saw.
+      // Samples jitter, so a gap of up to half an interval is closed. A busy machine also misses samples, so
+      // within one phase, a wider gap keeps the frames that are on both sides of it.
       slackNs = (samples.endNs - samples.startNs) / 2;
-      this.drawPausesBefore(samples.middleNs, slackNs);
+      const bridge = this.host === 'merged phases' ? ROOT : this.drawing.stacks.commonOf(this.node, samples.value);
+      this.drawPausesBefore(samples.middleNs, slackNs, bridge);
       if (samples.endNs <= this.cursorNs) continue;
       if (samples.startNs - this.sampledUntilNs > slackNs) {
-        this.show(ROOT, this.sampledUntilNs);
+        this.show(bridge, this.sampledUntilNs);
         this.show(samples.value, samples.startNs);
       } else {
         this.show(
@@ -68,17 +73,17 @@ export class PhaseInterior {
       }
       this.sampledUntilNs = samples.endNs;
     }
-    this.drawPausesBefore(boundaryNs, slackNs);
+    this.drawPausesBefore(boundaryNs, slackNs, ROOT);
     this.show(ROOT, this.limitNs - this.sampledUntilNs > slackNs ? this.sampledUntilNs : this.limitNs);
     this.cursorNs = this.limitNs;
   }
 
   /** The profiler sees no stack during a pause, so a pause lengthens the frames that it interrupts. */
-  private drawPausesBefore(timeNs: number, slackNs: number): void {
+  private drawPausesBefore(timeNs: number, slackNs: number, bridge: number): void {
     const { pauses } = this.upcoming;
     for (; pauses.middleNs < timeNs; pauses.shift()) {
       if (this.leavesOut(pauses.endNs - pauses.startNs)) continue;
-      if (pauses.startNs - this.sampledUntilNs > slackNs) this.show(ROOT, this.sampledUntilNs);
+      if (pauses.startNs - this.sampledUntilNs > slackNs) this.show(bridge, this.sampledUntilNs);
       this.track.begin(GC_LABELS[pauses.value], this.advance(pauses.startNs));
       this.track.end(this.advance(pauses.endNs));
       this.sampledUntilNs = Math.max(this.sampledUntilNs, this.cursorNs);
@@ -87,29 +92,21 @@ export class PhaseInterior {
 
   /** Closes and opens frames so that `wanted` is the stack. */
   private show(wanted: number, timeNs: number): void {
-    const { parentOf, depthOf } = this.drawing.stacks;
+    const { stacks } = this.drawing;
+    const { parentOf, depthOf } = stacks;
     let target = wanted;
     while (depthOf[target] > MAX_FRAMES) target = parentOf[target];
     if (target === this.node) return;
 
     const atNs = this.advance(timeNs);
-    const toOpen: number[] = [];
-    for (let link = target; link !== this.node; ) {
-      if (depthOf[link] > depthOf[this.node]) {
-        toOpen.push(link);
-        link = parentOf[link];
-      } else {
-        this.track.end(atNs);
-        this.node = parentOf[this.node];
-      }
-    }
-    for (const node of toOpen.reverse()) this.track.begin(this.labelOf(node), atNs);
+    const common = stacks.commonOf(this.node, target);
+    for (let depth = depthOf[this.node]; depth > depthOf[common]; depth--) this.track.end(atNs);
+    for (const frame of stacks.pathOf(target).slice(depthOf[common])) this.track.begin(this.labelOf(frame), atNs);
     this.node = target;
   }
 
-  private labelOf(node: number): Label {
+  private labelOf(index: number): Label {
     const { stacks, frameLabels } = this.drawing;
-    const index = stacks.frameOf[node];
     frameLabels[index] ??= { category: 'js', name: stacks.frames[index].function, frame: stacks.frames[index] };
     return frameLabels[index];
   }
@@ -120,8 +117,11 @@ export class PhaseInterior {
   }
 
   private leavesOut(durationNs: number): boolean {
-    if (this.isWhole || durationNs > this.drawing.thinning.quietPhaseNs) return false;
-    this.drawing.tally.pausesAndDrains++;
-    return true;
+    const { thinning, tally } = this.drawing;
+    if (durationNs > thinning.quietPhaseNs) return false;
+    const isKept = this.host === 'whole phase';
+    if (isKept) tally.keptForStalls++;
+    else tally.pausesAndDrains++;
+    return !isKept;
   }
 }

@@ -25,6 +25,8 @@ export interface Tally {
   tasks: number;
   samples: number;
   pausesAndDrains: number;
+  /** Those that would have been left out, but for being in a stall. */
+  keptForStalls: number;
 }
 
 const NOTHING = -1;

@@ -9,11 +9,11 @@ export class ProcessTracks {
   constructor(
     private readonly writer: TimelineWriter,
     private readonly pid: number,
-    private readonly newId: () => number,
+    private readonly newId: (kind?: TrackInfo['kind']) => number,
   ) {}
 
   add(kind: TrackInfo['kind'], name: string): Track {
-    return this.writer.track({ pid: this.pid, id: this.newId(), name, kind });
+    return this.writer.track({ pid: this.pid, id: this.newId(kind), name, kind });
   }
 
   /** Where a thread's submits and callbacks go. */
@@ -40,15 +40,16 @@ export function threadName(threadId: number): string {
 /** Numbers processes and tracks. Viewers key on pids, which collide when traces of containers are joined. */
 export class Tracks {
   private readonly processes = new Map<bigint, ProcessTracks>();
-  private readonly realPids: ReadonlySet<number>;
+  private readonly takenIds: Set<number>;
   private readonly usedPids = new Set<number>();
-  private lastId = 0;
+  /** Perfetto lists tracks by their ids. A loop's is as tall as its deepest stack, so loops go below the rest. */
+  private readonly lastIds = { loop: 1000, other: 0 };
 
   constructor(
     private readonly writer: TimelineWriter,
     pids: readonly number[],
   ) {
-    this.realPids = new Set(pids);
+    this.takenIds = new Set(pids);
   }
 
   of(info: StreamInfo): ProcessTracks {
@@ -57,14 +58,16 @@ export class Tracks {
     const pid = this.usedPids.has(info.pid) ? this.newId() : info.pid;
     this.usedPids.add(pid);
     this.writer.process(pid, pid === info.pid ? 'node' : `node (another pid ${info.pid})`);
-    const tracks = new ProcessTracks(this.writer, pid, () => this.newId());
+    const tracks = new ProcessTracks(this.writer, pid, (kind) => this.newId(kind));
     this.processes.set(info.process, tracks);
     return tracks;
   }
 
-  private newId(): number {
-    do this.lastId++;
-    while (this.realPids.has(this.lastId));
-    return this.lastId;
+  private newId(kind?: TrackInfo['kind']): number {
+    const series = kind === 'loop' ? 'loop' : 'other';
+    do this.lastIds[series]++;
+    while (this.takenIds.has(this.lastIds[series]));
+    this.takenIds.add(this.lastIds[series]);
+    return this.lastIds[series];
   }
 }
