@@ -2,7 +2,7 @@
 // they set the widths; the samples, which are estimates, share out what is left of each phase.
 import type { LoopInfo, LoopObserver } from '../analysis/observer';
 import { type Frame, PHASES } from '../events';
-import { Lookahead, type TraceSource, type Upcoming } from './lookahead';
+import { readWithLookahead, type TraceSource, type Upcoming } from './lookahead';
 import { ROOT, StackTable } from './stack-table';
 
 const unlocated = (name: string): Frame => ({ function: name, file: '', line: 0 });
@@ -98,7 +98,7 @@ class LoopTotals implements LoopObserver, LoopFlame {
 export function* buildFlameGraph(source: TraceSource): Generator<number, FlameGraph> {
   const table = new StackTable();
   const loops: LoopTotals[] = [];
-  yield* new Lookahead(source, table).read({
+  yield* readWithLookahead(source, table, {
     loop(info, upcoming) {
       const loop = new LoopTotals(info, upcoming, table);
       loops.push(loop);

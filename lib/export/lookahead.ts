@@ -171,3 +171,12 @@ export class Lookahead {
     };
   }
 }
+
+/** For a job that reads the trace only once. */
+export function readWithLookahead(
+  source: TraceSource,
+  stacks: StackTable,
+  observer: InformedObserver,
+): Generator<number, void> {
+  return new Lookahead(source, stacks).read(observer);
+}
