@@ -2,7 +2,8 @@
   # The two addons, for the checkout's binding.gyp and for `loopscope build`.
   # CMakeLists.txt builds the same targets. Both take their sources from scripts/sources.mjs.
   "target_defaults": {
-    "include_dirs": [".", "<!(node -p \"require('node-addon-api').include_dir\")"],
+    # A Node that uses a shared libuv has uv.h in the last of these.
+    "include_dirs": [".", "<!(node -p \"require('node-addon-api').include_dir\")", "<(node_root_dir)/include"],
     "defines": ["NAPI_VERSION=9", "NAPI_DISABLE_CPP_EXCEPTIONS", "NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS"],
     "cflags!": ["-O3", "-fno-omit-frame-pointer"],
     "cflags": ["-O2", "-fno-strict-aliasing", "-fvisibility=hidden", "-Wno-deprecated-declarations"],
