@@ -49,7 +49,8 @@ async function explain(words: string[], { output }: { output?: string }): Promis
   const scratch = output === undefined ? makeScratchFolder() : undefined;
   const file = scratch ? join(scratch, 'trace.loopscope') : resolve(output as string);
   const settings: ExplainSettings = { script, file, stepThrough: !scratch };
-  if (typeof v8 === 'string') say(`A microtask that native code queues cannot be told from sync code: ${v8}.`);
+  if (typeof v8 === 'string')
+    say(`A microtask that Node or an addon queues without a promise cannot be told from other code: ${v8}.`);
   say(HEADER);
   try {
     const flags = ['--require', require.resolve('../explain/preload')];

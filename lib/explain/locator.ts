@@ -35,17 +35,17 @@ function callSites(): NodeJS.CallSite[] {
   return Array.isArray(sites) ? sites.filter((site) => !site.isAsync()) : [];
 }
 
-/** Promise hooks see every microtask but those of `queueMicrotask`, which the stack shows, and of native code. */
-function watchPromiseJobs(): () => boolean {
+/** Without the V8 addon: promise hooks see promise jobs, and two jobs of ours enclose each of `queueMicrotask`. */
+function watchMicrotasks(): () => boolean {
   let isInJob = false;
-  promiseHooks.createHook({
-    before: () => {
-      isInJob = true;
-    },
-    after: () => {
-      isInJob = false;
-    },
+  const [before, after] = [true, false].map((value) => () => {
+    isInJob = value;
   });
+  promiseHooks.createHook({ before, after });
+  const enqueue = queueMicrotask;
+  globalThis.queueMicrotask = (callback) => {
+    for (const job of typeof callback === 'function' ? [before, callback, after] : [callback]) enqueue(job);
+  };
   return () => isInJob;
 }
 
@@ -60,7 +60,7 @@ export class Locator {
   ) {
     const { v8 } = loadAddons();
     this.scriptNames = [script, pathToFileURL(script).href];
-    this.inMicrotasks = typeof v8 === 'string' ? watchPromiseJobs() : v8.inMicrotasks;
+    this.inMicrotasks = typeof v8 === 'string' ? watchMicrotasks() : v8.inMicrotasks;
     const decoder = createPipeline({
       loop: (info) => ({
         phase: (phase) => {
@@ -96,7 +96,7 @@ export class Locator {
       sites.some((site) => site.getFileName() === file && site.getFunctionName() === name);
     const isModuleTop = isUnder('node:internal/modules/esm/module_job', 'run');
     let queue: Queue = 'sync';
-    if (this.inMicrotasks() || isUnder(TASK_QUEUES, 'runMicrotask')) queue = isModuleTop ? 'sync' : 'promise';
+    if (this.inMicrotasks()) queue = isModuleTop ? 'sync' : 'promise';
     else if (isUnder(TASK_QUEUES, 'processTicksAndRejections')) queue = 'nextTick';
     // Listeners for unhandled rejections are called once both queues are empty.
     if (isUnder('node:internal/process/promises', 'processPromiseRejections')) queue = 'sync';

@@ -83,6 +83,7 @@ export function createFlameGraph(model: Model): HTMLElement {
     const allNs = totalsNs?.reduce((sum, ns, node) => sum + (callTree.parents[node] < 0 ? ns : 0), 0);
     if (!totalsNs?.[focus]) focus = -1;
     reset.hidden = focus < 0;
+    legend.hidden = !totalsNs;
     readout.textContent = allNs ? `${formatDuration(allNs)} of work in the chosen range of ${loop.name}` : '';
     const nothing = loop.isProfiled
       ? emptyState(
@@ -109,7 +110,6 @@ export function createFlameGraph(model: Model): HTMLElement {
     focus = -1;
     render();
   };
-  selection.watchSettled(render);
   onKeys(body, { Escape: () => choose(-1) });
   const legend = element(
     'div.controls',
@@ -119,5 +119,6 @@ export function createFlameGraph(model: Model): HTMLElement {
     chip('dependency', 'packages'),
     chip('runtime', 'Node'),
   );
+  selection.watchSettled(render);
   return card('flame-graph', 'Flame graph', [readout, legend], body);
 }

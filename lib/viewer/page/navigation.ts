@@ -30,6 +30,7 @@ export function navigateByKeys(target: HTMLElement, { selection, loops, labels }
     selection.chooseLoop(loop);
     selection.frame(stall.startNs, stall.durationNs);
     visited = { at, fromNs: selection.fromNs };
+    target.querySelector(`#loop-${loop}`)?.scrollIntoView({ block: 'nearest' });
     const { right, top } = target.getBoundingClientRect();
     showDetails(describeStall(stall, labels), right, Math.max(0, top));
   };

@@ -37,8 +37,8 @@ function poolTracks(pool: Pool, { labels }: Model): Array<Track | false> {
 }
 
 function addGroups(list: TrackList, model: Model): void {
-  const { loops, pools, selection } = model;
-  const addGroup = (id: string, title: string, remark: string, tracks: Array<Track | false>): HTMLElement => {
+  const { loops, pools, findings, selection } = model;
+  const addGroup = (id: string, title: string, remark: string, tracks: Array<Track | false>): HTMLDetailsElement => {
     const group = Object.assign(element('details.group', element('summary', title, element('small', remark))), {
       id,
       open: true,
@@ -57,7 +57,10 @@ function addGroups(list: TrackList, model: Model): void {
     for (const pool of pools.filter((each) => each.process === process)) {
       const size = pool.size === undefined ? 'size unknown' : plural(pool.size, 'thread');
       const isUsed = pool.threads.length > 0 || pool.depth.peak > 0;
-      if (isUsed) addGroup(`pool-${process}`, `Thread pool of pid ${pool.pid}`, size, poolTracks(pool, model));
+      if (!isUsed) continue;
+      const group = addGroup(`pool-${process}`, `Thread pool of pid ${pool.pid}`, size, poolTracks(pool, model));
+      // Among several processes, a pool with no finding starts closed, so that the loops can be compared.
+      group.open = pools.length === 1 || findings.some(({ phase, worst }) => !phase && worst.pid === pool.pid);
     }
   }
   let chosen: HTMLElement | undefined;
@@ -97,11 +100,13 @@ function createLegend({ loops, selection, range }: Model): HTMLElement {
   const entries = USES.map((use, at) => ({ use, at, value: element('b') })).filter(({ at }) =>
     totals.some((each) => each[at] > 0),
   );
+  const whose = element('small');
   selection.watch(() => {
+    if (loops.length > 1) whose.textContent = `in ${loops[selection.loop].name}`;
     const within = loops[selection.loop].rows.totalsWithin(selection.fromNs, selection.toNs);
     for (const { at, value } of entries) value.textContent = formatDuration(Math.round(within[at]));
   });
-  return element('div.legend', ...entries.map(({ use, value }) => element('span', chip(use), value)));
+  return element('div.legend', ...entries.map(({ use, value }) => element('span', chip(use), value)), whose);
 }
 
 export function createTimeline(model: Model): HTMLElement {
