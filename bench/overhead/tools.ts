@@ -21,11 +21,39 @@ function delayHistogram(options: object): Stop {
   return () => histogram.disable();
 }
 
+/** Metrics are decoded when they are read, so they are read often enough for all of that to be in the measured window. */
+function readOften(collection: { stop(): void }, read: () => unknown): Stop {
+  const timer = setInterval(read, 50);
+  return () => {
+    clearInterval(timer);
+    collection.stop();
+  };
+}
+
 export const TOOLS = {
   'no tracing': (): Stop => () => {},
   loopscope: (): Stop => loopscope({}),
   'loopscope, profiler on': (): Stop => loopscope({ profile: true }),
   'loopscope, microtasks on': (): Stop => loopscope({ microtasks: true }),
+  'loopscope/prometheus': (): Stop => {
+    const register = new (require('prom-client').Registry)();
+    const metrics = require('loopscope/prometheus').collectMetrics({ register });
+    return readOften(metrics, () => register.getSingleMetric('loopscope_iterations_total').get());
+  },
+  'loopscope/otel': (): Stop => {
+    const { MeterProvider, MetricReader } = require('@opentelemetry/sdk-metrics');
+    const meter = new MeterProvider({ readers: [new MetricReader()] }).getMeter('bench');
+    // Only our callback is run. The rest of a collection is the SDK's, and comes once a minute.
+    let observe = (_result: object): void => {};
+    meter.addBatchObservableCallback = (callback: typeof observe): void => {
+      observe = callback;
+    };
+    return readOften(require('loopscope/otel').collectMetrics({ meter }), () => observe({ observe() {} }));
+  },
+  'loopscope/health': (): Stop => {
+    const health = require('loopscope/health').healthCheck();
+    return readOften(health, health.status);
+  },
   '@datadog/native-metrics': (): Stop => {
     const metrics = require('@datadog/native-metrics');
     metrics.start();

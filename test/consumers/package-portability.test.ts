@@ -5,7 +5,16 @@ import { succeed, TOOLS } from '../support/release';
 import { project, ROOT } from '../support/run';
 
 const FLAGS = [
-  ...['-std=c++20', '-fno-exceptions', '-fno-rtti', '-g0', '-Wall', '-Werror', '-Wno-deprecated-declarations'],
+  ...[
+    '-std=c++20',
+    '-fno-exceptions',
+    '-fno-rtti',
+    '-g0',
+    '-Wall',
+    '-Werror',
+    '-Wno-unused-private-field',
+    '-Wno-deprecated-declarations',
+  ],
   ...['-DNAPI_VERSION=9', '-DNAPI_DISABLE_CPP_EXCEPTIONS', '-DBUILDING_NODE_EXTENSION'],
   ...['-Inative', '-isystem', 'node_modules/node-addon-api', '-isystem', join(process.execPath, '../../include/node')],
 ];
