@@ -137,16 +137,15 @@ describe('check', () => {
 });
 
 describe('diff', () => {
-  const program = (shared: string, own: string, ms: number) =>
-    `${shared} function kept() { spin(200); } function ${own}() { spin(${ms}); }
-    setTimeout(kept, 50); setTimeout(${own}, 600);`.replaceAll(
-      /spin\((\d+)\)/g,
-      'for (const end = Date.now() + $1; Date.now() < end; );',
-    );
+  // They block and do not compute, so that a busy machine does not change their cause.
+  const block = (ms: number) => `Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ${ms});`;
+  const program = (top: string, own: string, ms: number) =>
+    `${top} function kept() { ${block(300)} setTimeout(${own}, 200); } function ${own}() { ${block(ms)} }
+    setTimeout(kept, 200);`;
   let before: string;
   let after: string;
   beforeAll(async () => {
-    before = await record(program('', 'fixed', 200));
+    before = await record(program('', 'fixed', 300));
     after = await record(program('\n\n\n', 'added', 1200));
   });
 

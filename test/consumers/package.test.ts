@@ -104,7 +104,12 @@ describe('bundled', () => {
     webpack: async (filename, isExternal) => {
       const externals = isExternal && { externals: [/^loopscope/], externalsType: 'commonjs' };
       const options = { context: cwd, entry: './entry.cjs', output: { path: cwd, filename }, ...externals };
-      const stats = await promisify(webpack)({ ...options, target: 'node', mode: 'production' });
+      const stats = await promisify(webpack)({
+        ...options,
+        target: 'node',
+        mode: 'production',
+        optimization: { minimize: false },
+      });
       expect(stats.compilation.errors).toEqual([]);
     },
   };
@@ -118,7 +123,7 @@ describe('bundled', () => {
     expect(await succeed(cwd, [process.execPath, `${name}/external.cjs`])).toBe('script true\n');
     await bundlers[name](`${name}/inlined.cjs`, false);
     const { stderr } = await node([`${name}/inlined.cjs`], { cwd });
-    expect(stderr).toMatch(/LoopscopeError: loopscope has a native addon and cannot be bundled: mark it as external/);
+    expect(stderr).toMatch(/LoopscopeError]?: loopscope has a native addon and cannot be bundled: mark it as external/);
   });
 });
 

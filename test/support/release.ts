@@ -23,7 +23,7 @@ export async function succeed(cwd: string, [command, ...args]: string[], env = {
   return stdout;
 }
 
-/** A project with nothing installed, whose app.cjs has a stall in `slow` and a pool task. */
+/** A project with nothing installed, whose app.cjs has a pool task, and a stall in `slow` that is the same on a busy machine. */
 export function emptyProject(name = 'app') {
   const parent = project();
   rmSync(join(parent, 'node_modules'), { recursive: true });
@@ -32,7 +32,7 @@ export function emptyProject(name = 'app') {
   writeFileSync(join(folder, 'package.json'), '{ "name": "app", "private": true }');
   writeFileSync(
     join(folder, 'app.cjs'),
-    `function slow() { for (const end = Date.now() + 600; Date.now() < end; ); }
+    `function slow() { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 600); }
     setTimeout(slow, 300); require('node:crypto').pbkdf2('a', 'b', 1, 8, 'sha1', () => {});`,
   );
   return folder;
