@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { beforeAll, expect, test } from 'vitest';
 import { blame } from '../lib/analysis/culprit';
 import { Histogram } from '../lib/analysis/histogram';
+import { Periods } from '../lib/report/periods';
 import { PoolReplay } from '../lib/report/pool-replay';
 import { formatDuration, parseDuration, parseSize } from '../lib/units';
 import { record } from './support/run';
@@ -106,6 +107,17 @@ test('any range of a trace has exactly the time that the whole has there', () =>
           .reduce((sum, each) => sum + within(each.startNs + each.waitNs, each.durationNs - each.waitNs), 0);
         expect(loop.phases[name]?.totalNs ?? 0, name).toBe(busyNs);
       }
+    }),
+  );
+});
+
+test('periods meet exactly the spans that one of their parts does', () => {
+  const span = fc.tuple(fc.nat(200), fc.nat(20)).map(([start, length]) => [start, start + length]);
+  fc.assert(
+    fc.property(fc.array(span), span, (parts, [from, to]) => {
+      const periods = new Periods();
+      for (const [start, end] of parts) periods.add(start, end);
+      expect(periods.meets(from, to)).toBe(parts.some(([start, end]) => start <= to && end >= from));
     }),
   );
 });

@@ -2,6 +2,7 @@ import { type Blame, blame } from '../analysis/culprit';
 import { isRuntime } from '../analysis/frames';
 import type { PoolState, Stack, StreamInfo, TaskName, TaskRecord } from '../analysis/observer';
 import type { Findings, Occurrence } from './findings';
+import { Periods } from './periods';
 import { type CpuLoad, PoolReplay } from './pool-replay';
 import { findSpells, heldNs, type Spell, sharesOf } from './pool-spells';
 import { spanOf, type TaskSpan, TaskWindow } from './task-window';
@@ -19,7 +20,8 @@ const reachesProgram = (stack: Stack | undefined): stack is Stack => stack?.some
 export class PoolContention {
   private readonly window = new TaskWindow();
   private examined = 0;
-  private hasWaiters = false;
+  /** When the tasks that have not been examined were kept waiting. */
+  private waits = new Periods();
   private last: PoolState | undefined;
   private threadsSeen = 1;
   private peakTasks = 1;
@@ -36,7 +38,7 @@ export class PoolContention {
 
   task(task: TaskRecord, stack: Stack | undefined): void {
     this.window.add(task, stack);
-    if (task.waitNs >= this.info.stallThresholdNs) this.hasWaiters = true;
+    if (task.waitNs >= this.info.stallThresholdNs) this.waits.add(task.startNs - task.waitNs, task.startNs);
     if (task.poolThread >= this.threadsSeen) this.threadsSeen = task.poolThread + 1;
     if (stack && reachesProgram(stack)) {
       this.sampled.set(task.name, [
@@ -62,15 +64,16 @@ export class PoolContention {
     const stuck = this.outstanding().filter(
       (task) => task.endNs === task.startNs && waitNs(task) >= this.info.stallThresholdNs,
     );
-    if (!this.hasWaiters && stuck.length === 0) return [];
-    const recent = this.window.spans(this.examined, this.window.count);
+    for (const task of stuck) this.waits.add(task.submitNs, task.startNs);
+    if (this.waits.isEmpty) return [];
+    const recent = this.window.spans(this.examined, this.window.count, this.waits);
     const replay = this.replay ?? this.replayOf(recent, new PoolReplay(this.size()));
     return this.spells(recent, stuck).map((spell) => this.occurrenceOf(spell, replay, stuck));
   }
 
   private examine(): void {
-    if (this.hasWaiters) {
-      const recent = this.window.spans(this.examined, this.window.count);
+    if (!this.waits.isEmpty) {
+      const recent = this.window.spans(this.examined, this.window.count, this.waits);
       this.replay = this.replayOf(recent, this.replay ?? new PoolReplay(this.size()));
       for (const spell of this.spells(recent, [])) {
         this.findings.add(this.occurrenceOf(spell, this.replay, []));
@@ -78,7 +81,7 @@ export class PoolContention {
       }
     }
     this.examined = this.window.count;
-    this.hasWaiters = false;
+    this.waits = new Periods();
   }
 
   private size(): number {
@@ -93,7 +96,7 @@ export class PoolContention {
 
   private spells(recent: readonly TaskSpan[], stuck: readonly TaskSpan[]): Spell[] {
     const waiters = [...recent.filter((task) => waitNs(task) >= this.info.stallThresholdNs), ...stuck];
-    const holders = [...this.window.spans(0, this.examined), ...recent, ...this.outstanding()].filter(
+    const holders = [...this.window.spans(0, this.examined, this.waits), ...recent, ...this.outstanding()].filter(
       (task) => runNs(task) > 0,
     );
     return findSpells(waiters, holders, this.size(), this.reportedUntil);

@@ -1,4 +1,5 @@
 import type { Stack, TaskName, TaskRecord } from '../analysis/observer';
+import type { Periods } from './periods';
 
 /** A task, as the search for contention sees it. */
 export interface TaskSpan {
@@ -40,12 +41,13 @@ export class TaskWindow {
     this.stacks[slot] = stack;
   }
 
-  /** The tasks from number `from` up to number `to`, as far as the ring still has them. */
-  spans(from: number, to: number): TaskSpan[] {
+  /** The tasks from number `from` up to number `to`, as far as the ring still has them, that reach into `periods`. */
+  spans(from: number, to: number, periods: Periods): TaskSpan[] {
     const spans: TaskSpan[] = [];
     for (let index = Math.max(0, from, this.count - TaskWindow.CAPACITY); index < to; index++) {
       const slot = index % TaskWindow.CAPACITY;
       const at = slot * FIELDS;
+      if (!periods.meets(this.times[at], this.times[at + 2])) continue;
       spans.push({
         name: this.names[slot],
         submitNs: this.times[at],
