@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "record/note.h"
+#include "note.h"
 
 namespace loopscope {
 

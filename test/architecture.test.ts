@@ -11,12 +11,13 @@ const LAYERS = {
     ['format'],
     ['analysis'],
     ['report'],
-    ['capture', 'export', 'gates', 'open-trace'],
+    ['capture', 'gates', 'open-trace'],
+    ['export'],
     ['attach', 'explain', 'install', 'metrics', 'register', 'index'],
-    ['viewer', 'top'],
+    ['viewer'],
     ['cli'],
   ],
-  native: [['note', 'probes'], ['platform', 'v8'], ['record'], ['pool'], ['loop'], ['session'], ['addon']],
+  native: [['note'], ['probes'], ['platform', 'v8'], ['record'], ['pool'], ['loop'], ['session'], ['addon']],
 };
 
 function importsOf(tree: string) {
@@ -25,11 +26,13 @@ function importsOf(tree: string) {
   return readdirSync(root, { recursive: true, encoding: 'utf8' })
     .filter((file) => /\.(ts|cc|h)$/.test(file))
     .flatMap((file) =>
-      [...readFileSync(join(root, file), 'utf8').matchAll(/(?:from |import\()'(\.[^']*)'|#include "(.*)"/g)].map(([, module, header]) => ({
-        file,
-        from: partOf(join(root, file)),
-        to: partOf(header ? join(root, header) : join(root, dirname(file), module)),
-      })),
+      [...readFileSync(join(root, file), 'utf8').matchAll(/(?:from |import\()'(\.[^']*)'|#include "(.*)"/g)].map(
+        ([, module, header]) => ({
+          file,
+          from: partOf(join(root, file)),
+          to: partOf(header ? join(root, header) : join(root, dirname(file), module)),
+        }),
+      ),
     );
 }
 
@@ -37,5 +40,7 @@ test.each(['lib', 'native'])('imports in %s run one way', (tree) => {
   const layerOf = (part: string) => LAYERS[tree].findIndex((layer) => layer.includes(part));
   const imports = importsOf(tree);
   expect(imports.length).toBeGreaterThan(50);
-  expect(imports.filter(({ from, to }) => from !== to && !(layerOf(to) >= 0 && layerOf(to) < layerOf(from)))).toEqual([]);
+  expect(imports.filter(({ from, to }) => from !== to && !(layerOf(to) >= 0 && layerOf(to) < layerOf(from)))).toEqual(
+    [],
+  );
 });

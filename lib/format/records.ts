@@ -1,4 +1,4 @@
-// The numbers in a trace file. docs/file-format.md explains them; native/record/note.h writes them.
+// The numbers in a trace file. docs/file-format.md explains them; native/note.h writes them.
 
 export const FORMAT_VERSION = 1;
 

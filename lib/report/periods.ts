@@ -13,7 +13,9 @@ export class Periods {
     let after = first;
     while (after < starts.length && starts[after] <= endNs) after++;
     const overlaps = after > first;
-    const [fromNs, toNs] = overlaps ? [Math.min(startNs, starts[first]), Math.max(endNs, ends[after - 1])] : [startNs, endNs];
+    const [fromNs, toNs] = overlaps
+      ? [Math.min(startNs, starts[first]), Math.max(endNs, ends[after - 1])]
+      : [startNs, endNs];
     if (after === first + 1) {
       starts[first] = fromNs;
       ends[first] = toNs;

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <string>
 
+#include "note.h"
 #include "record/chunk.h"
-#include "record/note.h"
 
 namespace loopscope {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "record/note.h"
+#include "note.h"
 
 namespace loopscope {
 
