@@ -59,7 +59,8 @@ describe.concurrent('attach', () => {
     expect(app.output.stderr).not.toMatch(/Waiting for the debugger/);
     expect(await attach.finished).toMatchObject({ code: 0, stderr: expect.stringContaining('has ended') });
     expect(reportOf(app.trace).loops[0].ended).toBe('exit');
-    expect(reportOf(app.trace, { from: '1s', to: '2s' }).loops[0].iterations).toBeLessThanOrEqual(1);
+    // Getting in and the program's exit take a few. A wake-up for each write of the file would take 20 more.
+    expect(reportOf(app.trace).loops[0].iterations).toBeLessThan(15);
   });
 
   test('traces workers that are there already, nested, stuck, or started later', async () => {
@@ -196,7 +197,6 @@ describe.concurrent('attach', () => {
 test('50 rounds leak nothing', async () => {
   const app = await target(
     `new (require('worker_threads').Worker)("setInterval(() => {}, 1e6)", { eval: true }).on('online', () => { ${READY} });`,
-    { flags: ['--expose-gc'] },
   );
   const { Attachment } = built('attach/attachment');
   const { descriptorsOf, threadsOf } = built('attach/procfs');
@@ -209,7 +209,9 @@ test('50 rounds leak nothing', async () => {
     await until(() => loopsIn(attachment.file).length === 2);
     await attachment.dispose();
   };
-  const memory = () => app.ask('gc(), gc(), process.memoryUsage()');
+  // Only a snapshot makes V8 drop its cache of the scripts that were evaluated.
+  const heapUsed = () => app.ask("require('v8').writeHeapSnapshot('/dev/null'), process.memoryUsage().heapUsed");
+  const rss = () => app.ask('process.memoryUsage.rss()');
   await app.ask('process.stderr.fd');
   const held = async () => [
     descriptorsOf(app.pid).size,
@@ -222,9 +224,9 @@ test('50 rounds leak nothing', async () => {
   const [descriptors, ...rest] = await held();
   const heldBefore = JSON.stringify([descriptors + 1, ...rest]);
   for (let count = 0; count < 10; count++) await round();
-  const warm = await memory();
+  const warm = { heapUsed: await heapUsed(), rss: await rss() };
   for (let count = 10; count < 50; count++) await round();
-  const after = await memory();
+  const after = { rss: await rss(), heapUsed: await heapUsed() };
 
   await expectLeftAlone(app.pid);
   let heldAfter: string;
@@ -232,7 +234,7 @@ test('50 rounds leak nothing', async () => {
     heldAfter = JSON.stringify(await held());
     return heldAfter === heldBefore;
   }, 5000).catch(() => expect(heldAfter).toBe(heldBefore));
-  expect(after.heapUsed - warm.heapUsed).toBeLessThan(40 * 15_000);
+  expect(after.heapUsed - warm.heapUsed).toBeLessThan(40 * 5000);
   expect(after.rss - warm.rss).toBeLessThan(40 * 400_000);
   expect(notices.filter((notice) => !/stall|waiting/.test(notice))).toEqual([]);
 }, 300_000);

@@ -1,13 +1,16 @@
 // Runs inside the target, once on each traced thread. It holds a Session and an unreferenced
 // connection to the command. When that closes, for whatever reason, the session ends.
 // Nothing here may throw into the program, print, or keep it alive.
-import { existsSync, rmdirSync, rmSync } from 'node:fs';
+import { existsSync, rmdirSync, rmSync, writeFileSync } from 'node:fs';
+import { Session as InspectorSession } from 'node:inspector';
+// Session needs it, and only now is it known to be safe to load a built-in module.
+import 'node:perf_hooks';
 import { connect, type Socket } from 'node:net';
 import { dirname } from 'node:path';
 import { isMainThread } from 'node:worker_threads';
 import { loadAddons } from '../capture/binding';
 import { Session } from '../capture/session';
-import { expressionFor, type Order, type Reply } from './loader';
+import { expressionFor, type Order, type Reply, replyFileOf } from './loader';
 
 /** The file's own thread finishes the job if the disk takes longer. */
 const WRITE_WAIT_MS = 20;
@@ -29,7 +32,7 @@ function quietly(action: () => void): void {
  */
 function passToWorkers(order: Order): void {
   if (!isMainThread) return;
-  const inspector = new (require('node:inspector') as typeof import('node:inspector')).Session();
+  const inspector = new InspectorSession();
   const workers: string[] = [];
   inspector.on('NodeWorker.attachedToWorker', ({ params }) => workers.push(params.sessionId));
   inspector.connect();
@@ -61,16 +64,17 @@ function stop(order: Order): void {
 }
 
 /** A command that detaches has removed its socket first. One that was killed has left its files. */
-function tidyUp({ socket, options, isScratch }: Order): void {
+function tidyUp(order: Order): void {
+  const { socket, options, isScratch } = order;
   if (!isMainThread || !existsSync(socket)) return;
-  rmSync(socket, { force: true });
-  if (isScratch && options.file) rmSync(options.file, { force: true });
+  const scratch = isScratch && options.file ? [options.file] : [];
+  for (const path of [socket, replyFileOf(order), ...scratch]) rmSync(path, { force: true });
   rmdirSync(dirname(socket));
 }
 
-function start(order: Order): Reply {
+function start(order: Order): void {
   // An order can be delivered twice, or long after the command gave up.
-  if (attachments.has(order.socket) || !existsSync(order.socket)) return {};
+  if (attachments.has(order.socket) || !existsSync(order.socket)) return;
   const connection = connect(order.socket).unref();
   const attachment: { connection: Socket; session?: Session } = { connection };
   attachments.set(order.socket, attachment);
@@ -84,21 +88,24 @@ function start(order: Order): Reply {
   };
   connection.on('error', onClosed).on('end', onClosed);
   connection.on('data', () => quietly(() => passToWorkers(order)));
+  quietly(() => passToWorkers(order));
+  const reply: Reply = {};
   try {
-    const { v8 } = loadAddons();
-    quietly(() => passToWorkers(order));
     // Last, so that none of this work is in the trace.
     attachment.session = new Session(order.options, tell, { isAttached: true });
-    return typeof v8 === 'string' ? { warning: `no causes or culprits: ${v8}` } : {};
   } catch (error) {
+    reply.error = (error as Error).message;
     if (isMainThread) stop(order);
-    else tell(`a worker is not traced: ${(error as Error).message}`);
-    throw error;
+    else tell(`a worker is not traced: ${reply.error}`);
   }
+  if (isMainThread) writeFileSync(replyFileOf(order), JSON.stringify(reply));
 }
 
 export function obey(order: Order): Reply {
-  if (order.action === 'start') return start(order);
-  stop(order);
+  if (order.action === 'prepare') {
+    const { v8 } = loadAddons();
+    return typeof v8 === 'string' ? { warning: `no causes or culprits: ${v8}` } : {};
+  }
+  (order.action === 'start' ? start : stop)(order);
   return {};
 }

@@ -7,7 +7,7 @@ const TURN_MS = 60_000;
 
 async function closeInspector(pid: number, startedAt: string): Promise<void> {
   // Nearly every closer is dismissed before it needs any of this.
-  const { evaluate, isStillHeld } = require('./inspector-client') as typeof import('./inspector-client');
+  const { evaluate, isStillHeld, NO_ERRAND } = require('./inspector-client') as typeof import('./inspector-client');
   const { InspectorSearch, turnOf, watchSignal } = require('./inspector-visit') as typeof import('./inspector-visit');
   const { isAlive } = require('./procfs') as typeof import('./procfs');
   const { inspectorFlagsOf } = require('./target') as typeof import('./target');
@@ -21,7 +21,9 @@ async function closeInspector(pid: number, startedAt: string): Promise<void> {
     if (!inspector) return isSpent();
     // A later attach may be about to use it.
     await inTurn(turnOf(pid, inspectorFlagsOf(pid)), TURN_MS, undefined, async () => undefined);
-    await evaluate(inspector, '0', { thenClose: true, signal: AbortSignal.timeout(HOUR_MS) }).catch(() => undefined);
+    await evaluate(inspector, NO_ERRAND, { thenClose: true, signal: AbortSignal.timeout(HOUR_MS) }).catch(
+      () => undefined,
+    );
     return !isStillHeld(inspector.listener);
   };
   await waitFor(isDone, Infinity);

@@ -73,13 +73,22 @@ const CLOSE = `(function close(again) {
   if (again > 0) setImmediate(close, again - 1);
 })(2)`;
 
+export interface Errand {
+  /** Its value is the result. */
+  question: string;
+  /** Evaluated next, once the inspector has been closed if it is to be. Its value is lost. */
+  action: string;
+}
+
+export const NO_ERRAND: Errand = { question: '0', action: '0' };
+
 /**
- * Gives the expression's value. It rejects if the connection is lost first. The request to close is
- * sent along with it, so that from then on nothing depends on this process staying alive.
+ * It rejects if the connection is lost before the answer comes. All is sent at once, so that from
+ * then on nothing depends on this process staying alive.
  */
 export async function evaluate(
   { listener, path }: Inspector,
-  expression: string,
+  { question, action }: Errand,
   { thenClose, signal }: { thenClose: boolean; signal: AbortSignal },
 ): Promise<unknown> {
   const socket = await connectTo(listener, signal);
@@ -95,14 +104,14 @@ export async function evaluate(
       client.on('close', () => (answer ? resolve(answer.value) : reject(new Error('the connection was lost'))));
       client.on('open', () => {
         socket.cork();
-        send(1, expression);
-        if (thenClose) send(2, CLOSE);
+        send(1, question);
+        send(2, thenClose ? `${CLOSE}; ${action}` : action);
         socket.uncork();
       });
       client.on('message', (data) => {
         const { id, result } = JSON.parse(String(data));
         if (id === 1) answer = { value: result?.result?.value };
-        if (id === (thenClose ? 2 : 1)) client.terminate();
+        if (id === 2) client.terminate();
       });
     });
   } finally {

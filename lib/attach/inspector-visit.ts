@@ -1,7 +1,7 @@
-// One visit to a process: open its inspector, evaluate one expression, and close it again.
+// One visit to a process: open its inspector, run one errand, and close it again.
 import { spawn } from 'node:child_process';
 import { LoopscopeError } from '../errors';
-import { evaluate, type Inspector, isStillHeld, listenersOf, probe } from './inspector-client';
+import { type Errand, evaluate, type Inspector, listenersOf, NO_ERRAND, probe } from './inspector-client';
 import { allListeners, hasUnreadWakeUp, type Identity, isAlive } from './procfs';
 import {
   catchesSignal,
@@ -98,7 +98,7 @@ class Visit {
     this.search = new InspectorSearch(target.pid);
   }
 
-  async run(expression: string): Promise<unknown> {
+  async run(errand: Errand): Promise<unknown> {
     const { pid, deadline } = this;
     const { timeoutMs, signal, onBlocked } = this.patience;
     const giveUp = (): void => deadline.abort();
@@ -109,7 +109,7 @@ class Visit {
       for (let attempt = 1; ; attempt++) {
         signal?.throwIfAborted();
         const inspector = await this.open();
-        const outcome = inspector && (await this.use(inspector, expression));
+        const outcome = inspector && (await this.use(inspector, errand));
         if (outcome) return outcome.value;
         signal?.throwIfAborted();
         if (!isAlive(this.target)) throw new EndedError(pid);
@@ -159,22 +159,21 @@ class Visit {
   }
 
   /** Undefined if the connection was lost. */
-  private async use(inspector: Inspector, expression: string): Promise<{ value: unknown } | undefined> {
+  private async use(inspector: Inspector, errand: Errand): Promise<{ value: unknown } | undefined> {
     const { pid } = this;
     const { listener } = inspector;
     const isOurs = this.closer !== undefined;
     const isExposed = isOurs && !isLoopback(listener.host);
     const options = { thenClose: isOurs, signal: this.deadline.signal };
-    const outcome = await evaluate(inspector, isExposed ? '0' : expression, options).then(
+    const outcome = await evaluate(inspector, isExposed ? NO_ERRAND : errand, options).then(
       (value) => ({ value }),
       () => undefined,
     );
     if (outcome && isOurs) {
       // The next process may need the same port, which this one may yet reopen for a moment.
-      const isClosed = (): boolean =>
-        !isStillHeld(listener) && !hasUnreadWakeUp(pid) && !listenersOf(pid).some(({ port }) => port === listener.port);
-      await waitFor(isClosed, SETTLING_MS);
-      if (!isStillHeld(listener)) this.dismissCloser();
+      const isClosed = (): boolean => !listenersOf(pid).some(({ port }) => port === listener.port);
+      await waitFor(() => !hasUnreadWakeUp(pid) && isClosed(), SETTLING_MS);
+      if (isClosed()) this.dismissCloser();
     }
     if (isExposed)
       throw new LoopscopeError(
@@ -189,13 +188,13 @@ class Visit {
   }
 }
 
-/** Evaluates `expression` on the process's main thread. An inspector that is open already stays open. */
-export function visit(target: Identity, expression: string, patience: Patience): Promise<unknown> {
+/** Runs an errand on the process's main thread. An inspector that is open already stays open. */
+export function visit(target: Identity, errand: Errand, patience: Patience): Promise<unknown> {
   const { pid } = target;
   const flags = inspectorFlagsOf(pid);
   if (!flags.isPublished)
     throw new LoopscopeError(`pid ${pid} hides its inspector with --inspect-publish-uid; ${USE_THE_PRELOAD}`);
   return inTurn(turnOf(pid, flags), patience.timeoutMs, patience.signal, () =>
-    new Visit(target, flags, patience).run(expression),
+    new Visit(target, flags, patience).run(errand),
   );
 }

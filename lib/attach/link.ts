@@ -1,11 +1,13 @@
 // The command's side of the tracing of one process.
 import { once } from 'node:events';
+import { readFileSync, rmSync } from 'node:fs';
 import { createServer, type Server, type Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import { describeFailure, LoopscopeError } from '../errors';
 import { type Patience, visit } from './inspector-visit';
-import { expressionFor, FIND_WORKERS, type Order, type Reply } from './loader';
+import { expressionFor, FIND_WORKERS, type Order, type Reply, replyFileOf } from './loader';
 import { descriptorsOf, holdsOpen, type Identity, isAlive, loopsOf, threadsOf, unlessGone } from './procfs';
+import { EndedError } from './target';
 import { waitFor } from './waiting';
 
 /** A loop that has not let go by then is taken to be stuck. */
@@ -41,7 +43,8 @@ export class Link {
         throw new LoopscopeError(
           `pid ${pid} runs Node ${reply.unsupported}; loopscope needs 20.19, 22.12, or a later major version`,
         );
-      if (reply.error) throw new LoopscopeError(`pid ${pid} cannot be traced: ${reply.error}`);
+      const { error } = reply.error ? reply : await this.awaitStart(patience);
+      if (error) throw new LoopscopeError(`pid ${pid} cannot be traced: ${error}`);
       return reply.warning;
     } catch (error) {
       this.hangUp();
@@ -78,12 +81,30 @@ export class Link {
     this.hangUp();
   }
 
-  private async send(action: Order['action'], patience: Patience): Promise<Reply> {
+  /** Gives the reply to `prepare`. Closing the inspector can take a while, so the action comes after that. */
+  private async send(action: 'start' | 'stop', patience: Patience): Promise<Reply> {
+    const errand = {
+      question: expressionFor({ ...this.order, action: 'prepare' }),
+      action: expressionFor({ ...this.order, action }),
+    };
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-      const reply = (await visit(this.target, expressionFor({ ...this.order, action }), patience)) as Reply | undefined;
+      const reply = (await visit(this.target, errand, patience)) as Reply | undefined;
       if (reply && !reply.tryAgain) return reply;
     }
     return { error: 'it is starting or exiting, or has replaced globals that loopscope needs' };
+  }
+
+  private async awaitStart({ timeoutMs, signal }: Patience): Promise<Reply> {
+    const { target } = this;
+    const file = replyFileOf(this.order);
+    const read = (): Reply | undefined => unlessGone(() => JSON.parse(readFileSync(file, 'utf8')), undefined);
+    await waitFor(() => read() !== undefined || !isAlive(target), timeoutMs, signal);
+    const reply = read();
+    rmSync(file, { force: true });
+    if (reply) return reply;
+    signal?.throwIfAborted();
+    if (!isAlive(target)) throw new EndedError(target.pid);
+    return { error: 'it did not answer in time; --timeout waits longer' };
   }
 
   private accept(connection: Socket): void {

@@ -2,7 +2,8 @@
 import type { CheckedOptions } from '../capture/options';
 
 export interface Order {
-  action: 'start' | 'stop';
+  /** `prepare` loads all that `start` needs, and changes nothing else. */
+  action: 'prepare' | 'start' | 'stop';
   /** The command's socket for this process. It names the attachment, and its closing ends it. */
   socket: string;
   options: CheckedOptions;
@@ -30,15 +31,20 @@ function enter(order: Order): Reply {
   if (!(major > 22 || (major === 22 && minor >= 12) || (major === 20 && minor >= 19)))
     return { unsupported: process.versions.node };
 
+  const key = Symbol.for(`loopscope.modules ${order.version}`);
+  const modules: Map<string, object> = Reflect.get(process, key) || new Map();
+
   // A worker may still be starting. And a built-in module that is half loaded would spoil any that needs it.
-  const { stackTraceLimit, prepareStackTrace } = Error;
-  Reflect.set(Error, 'stackTraceLimit', 200);
-  Reflect.set(Error, 'prepareStackTrace', undefined);
-  const stack = String(new Error().stack);
-  Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
-  Reflect.set(Error, 'prepareStackTrace', prepareStackTrace);
-  if (!process.argv || !process.getBuiltinModule || stack.includes('node:internal/bootstrap/'))
-    return { tryAgain: true };
+  if (!modules.has(order.agent)) {
+    const { stackTraceLimit, prepareStackTrace } = Error;
+    Reflect.set(Error, 'stackTraceLimit', 200);
+    Reflect.set(Error, 'prepareStackTrace', undefined);
+    const stack = String(new Error().stack);
+    Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
+    Reflect.set(Error, 'prepareStackTrace', prepareStackTrace);
+    if (!process.argv || !process.getBuiltinModule || stack.includes('node:internal/bootstrap/'))
+      return { tryAgain: true };
+  }
   const { isMainThread, parentPort } = process.getBuiltinModule('node:worker_threads');
   // Node's thread for module hooks never has a parent port, and spends its life blocked.
   if (!isMainThread && !parentPort) return { tryAgain: true };
@@ -46,9 +52,7 @@ function enter(order: Order): Reply {
   const { readFileSync } = process.getBuiltinModule('node:fs');
   const { dirname, join } = process.getBuiltinModule('node:path');
   const { compileFunction } = process.getBuiltinModule('node:vm');
-  const key = Symbol.for(`loopscope.modules ${order.version}`);
-  if (!(key in process)) Object.defineProperty(process, key, { value: new Map() });
-  const modules: Map<string, object> = Reflect.get(process, key);
+  Reflect.defineProperty(process, key, { value: modules });
 
   function load(filename: string): object {
     const loaded = modules.get(filename);
@@ -76,6 +80,9 @@ function enter(order: Order): Reply {
 }
 
 export const expressionFor = (order: Order): string => `(${enter})(${JSON.stringify(order)})`;
+
+/** Where the main thread leaves its reply to `start`, since its inspector is closed and its loop may be stuck. */
+export const replyFileOf = ({ socket }: Order): string => `${socket}.reply`;
 
 /** Sent down the socket to the main thread: there may be workers that are not traced yet. */
 export const FIND_WORKERS = 'w';
