@@ -1,4 +1,5 @@
-import { closeSync, mkdtempSync, openSync, readSync, rmSync, writeFileSync } from 'node:fs';
+import { randomUUID } from 'node:crypto';
+import { closeSync, openSync, readSync, unlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describeFailure, LoopscopeError } from '../errors';
@@ -9,18 +10,23 @@ export interface SpooledBlock {
   length: number;
 }
 
+/** However the process ends, nothing is left behind. */
+function openNameless(): number {
+  const path = join(tmpdir(), `loopscope-${randomUUID()}`);
+  const fd = openSync(path, 'ax+', 0o600);
+  unlinkSync(path);
+  return fd;
+}
+
 /** A temporary file, for output that is made interleaved and must be written one part after another. */
 export class Spool {
-  private file: { folder: string; fd: number } | undefined;
+  private fd: number | undefined;
   private size = 0;
 
   put(bytes: Uint8Array): SpooledBlock {
     try {
-      if (!this.file) {
-        const folder = mkdtempSync(join(tmpdir(), 'loopscope-'));
-        this.file = { folder, fd: openSync(join(folder, 'spool'), 'a+') };
-      }
-      writeFileSync(this.file.fd, bytes);
+      this.fd ??= openNameless();
+      writeFileSync(this.fd, bytes);
     } catch (error) {
       throw new LoopscopeError(`cannot write a temporary file in ${tmpdir()}: ${describeFailure(error)}`);
     }
@@ -30,14 +36,12 @@ export class Spool {
 
   get({ offset, length }: SpooledBlock): Uint8Array {
     const bytes = Buffer.alloc(length);
-    if (this.file) readSync(this.file.fd, bytes, 0, length, offset);
+    if (this.fd !== undefined) readSync(this.fd, bytes, 0, length, offset);
     return bytes;
   }
 
   remove(): void {
-    if (!this.file) return;
-    closeSync(this.file.fd);
-    rmSync(this.file.folder, { recursive: true, force: true });
-    this.file = undefined;
+    if (this.fd !== undefined) closeSync(this.fd);
+    this.fd = undefined;
   }
 }
