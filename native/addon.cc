@@ -42,7 +42,7 @@ uint64_t Count(Napi::Value value) { return value.As<Napi::Number>().Int64Value()
 bool Flag(Napi::Value value) { return value.StrictEquals(Napi::Boolean::New(value.Env(), true)); }
 
 template <typename Method>
-void Define(Napi::Object object, const char* name, Method method) {
+void Define(Napi::Object object, const char* name, const Method& method) {
   object.Set(name, Napi::Function::New(object.Env(), method, name));
 }
 

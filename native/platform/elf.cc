@@ -102,6 +102,7 @@ std::vector<void**> LoadedObject::ImportSlots(const char* name) const {
   const auto address_of = [&](int tag) { return values[tag] < begin_ ? values[tag] + base_ : values[tag]; };
   const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(address_of(DT_SYMTAB));
   const auto* names = reinterpret_cast<const char*>(address_of(DT_STRTAB));
+  if (!symbols || !names) return slots;
 #ifdef __x86_64__
   constexpr uint32_t kCallSlot = R_X86_64_JUMP_SLOT, kDataSlot = R_X86_64_GLOB_DAT;
 #else
@@ -109,6 +110,7 @@ std::vector<void**> LoadedObject::ImportSlots(const char* name) const {
 #endif
   for (const auto& [table, size] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, std::pair{DT_RELA, DT_RELASZ}}) {
     const auto* first = reinterpret_cast<const ElfW(Rela)*>(address_of(table));
+    if (!first) continue;
     for (const auto& relocation : std::span(first, values[size] / sizeof *first)) {
       const uint32_t type = ELF64_R_TYPE(relocation.r_info);
       if (type != kCallSlot && type != kDataSlot) continue;

@@ -96,6 +96,7 @@ uint32_t CountNamedThreads() {
   DIR* threads = opendir("/proc/self/task");
   if (!threads) return 0;
   uint32_t count = 0;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this directory stream.
   while (const dirent* entry = readdir(threads)) {
     count += ReadSmallFile(std::string("/proc/self/task/") + entry->d_name + "/comm") == "libuv-worker\n";
   }
@@ -222,6 +223,7 @@ pthread_mutex_t* PoolMutex() { return pool_mutex; }
 
 // The same arithmetic as libuv's, in which a negative number wraps round.
 uint32_t SizeFromEnvironment() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): libuv reads it in the same way, on the same threads.
   const char* text = std::getenv("UV_THREADPOOL_SIZE");
   return text ? std::clamp(static_cast<uint32_t>(std::strtol(text, nullptr, 10)), 1U, kMaxPoolThreads) : 4;
 }

@@ -63,7 +63,7 @@ uv_req_t* RequestOf(uv::Work* work) {
   uint16_t seen = pool_threads_seen;
   while (seen < std::size(pool_threads) && !pool_threads_seen.compare_exchange_weak(seen, seen + 1)) {
   }
-  if (seen == std::size(pool_threads)) return this_pool_thread = seen;
+  if (seen >= std::size(pool_threads)) return this_pool_thread = seen;
   this_pool_thread = seen + 1;
   PoolThread& thread = pool_threads[this_pool_thread - 1];
   thread.clock = ThreadClock::OfThisThread();
@@ -168,6 +168,7 @@ uint32_t CountUnwrappedRunning() {
 void AdoptQueues(bool pool_is_new) {
   adopted_ticks = Ticks();
   for (uv::Link* queue : {layout.queue, layout.slow_queue}) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the list is circular.
     for (const uv::Link* link = queue->next; link != queue; link = link->next) {
       if (uv::Work* work = TaskAt(link); work && Wrap(work, kQueuedBeforeTracing)) CountQueued();
     }
@@ -270,6 +271,7 @@ std::vector<TaskStamps> Outstanding() {
   const LibuvLock lock(PoolMutex());
   for (const uv::Link* queue : {layout.queue, layout.slow_queue}) {
     const uv::Link* link = queue->next;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the list is circular.
     while (link != queue && !TaskAt(link)) link = link->next;
     size_t type;
     uv_req_t* request = link == queue ? nullptr : Match(TaskAt(link), kDoneWrappers, type);

@@ -51,7 +51,7 @@ std::shared_ptr<TraceFile> TraceFile::Open(const FileOptions& options, int& erro
   const std::lock_guard registry_lock(open_files().mutex);
   std::erase_if(open_files().files, [](const auto& entry) { return entry.expired(); });
   for (const auto& entry : open_files().files) {
-    const auto other = entry.lock();
+    auto other = entry.lock();
     if (!other || other->identity_ != identity) continue;
     const std::lock_guard lock(other->mutex_);
     if (other->users_ == 0) continue;
@@ -60,7 +60,7 @@ std::shared_ptr<TraceFile> TraceFile::Open(const FileOptions& options, int& erro
     return other;
   }
 
-  const std::shared_ptr<TraceFile> file(new TraceFile(options, fd));
+  std::shared_ptr<TraceFile> file(new TraceFile(options, fd));
   file->identity_ = identity;
   file->is_regular_ = (status.statbuf.st_mode & S_IFMT) == S_IFREG;
   file->size_at_open_ = status.statbuf.st_size;

@@ -41,8 +41,8 @@ void TracedLoop::Close(std::function<void()> on_closed) {
 
 std::shared_ptr<Subscription> TracedLoop::Start(const TracerOptions& options, const FileOptions* file_options,
                                                 const ProbeFactory* factory, int& error) {
-  std::shared_ptr<TraceFile> file;
-  if (file_options && !(file = TraceFile::Open(*file_options, error))) return nullptr;
+  const std::shared_ptr<TraceFile> file = file_options ? TraceFile::Open(*file_options, error) : nullptr;
+  if (file_options && !file) return nullptr;
   if (!markers_) {
     if (!options.portable) markers_ = MakeExactMarkers(loop_, *this);
     is_portable_ = !markers_;

@@ -177,7 +177,8 @@ class V8Probes final : public Probes {
 
   static void AfterGc(v8::Isolate*, v8::GCType type, v8::GCCallbackFlags, void* data) {
     auto& self = *static_cast<V8Probes*>(data);
-    if (self.gc_depth_ == 0 || --self.gc_depth_ > 0) return;
+    if (self.gc_depth_ == 0) return;
+    if (--self.gc_depth_ > 0) return;
     const uint64_t kind = type == v8::kGCTypeMarkSweepCompact       ? 1
                           : type == v8::kGCTypeIncrementalMarking   ? 2
                           : type == v8::kGCTypeProcessWeakCallbacks ? 3
