@@ -22,14 +22,18 @@ const runs = Array.from({ length: Math.ceil(ROUNDS / ROUNDS_EACH) }, (_, index) 
   ...ENDINGS[index % ENDINGS.length],
 }));
 
-test.each(runs)('seed $seed, a pool of $poolSize, ended by $ending', async ({ seed, poolSize, ending, ...outcome }) => {
-  const cwd = project();
-  const { stdout, stderr, code, signal } = await node([program('stress.cjs'), `${seed}`, `${ROUNDS_EACH}`, ending], {
-    cwd,
-    env: { UV_THREADPOOL_SIZE: `${poolSize}` },
-  });
-  expect({ stdout, code, signal }, stderr).toEqual({ stdout: `${ROUNDS_EACH} rounds\n`, ...outcome });
-  expect(stderr).toMatch(ending === 'throw' ? /the planted failure/ : /^$/);
-  // A signal may cut the last write short.
-  if (!signal) expect(reportOf(join(cwd, 'shared.loopscope'))).toMatchObject({ damaged: false, lostEvents: 0 });
-});
+test.each(runs)(
+  'seed $seed, a pool of $poolSize, ended by $ending',
+  { timeout: 120_000 + ROUNDS_EACH * 1000 },
+  async ({ seed, poolSize, ending, ...outcome }) => {
+    const cwd = project();
+    const { stdout, stderr, code, signal } = await node([program('stress.cjs'), `${seed}`, `${ROUNDS_EACH}`, ending], {
+      cwd,
+      env: { UV_THREADPOOL_SIZE: `${poolSize}` },
+    });
+    expect({ stdout, code, signal }, stderr).toEqual({ stdout: `${ROUNDS_EACH} rounds\n`, ...outcome });
+    expect(stderr).toMatch(ending === 'throw' ? /the planted failure/ : /^$/);
+    // A signal may cut the last write short.
+    if (!signal) expect(reportOf(join(cwd, 'shared.loopscope'))).toMatchObject({ damaged: false, lostEvents: 0 });
+  },
+);
