@@ -45,7 +45,7 @@ test('traces of two machines, joined in either order, read as one on the wall cl
     expect(report.loops.map((loop) => loop.delay)).toEqual([alone.loops[0].delay, alone.loops[0].delay]);
     expect(report.pools.map((pool) => pool.tasks['fs.stat'].count)).toEqual([1, 1]);
     const [finding] = report.findings;
-    expect(finding).toMatchObject({ culprit: alone.findings[0].culprit, count: 2 * alone.findings[0].count });
+    expect(finding).toMatchObject({ cause: alone.findings[0].cause, count: 2 * alone.findings[0].count });
     expect(finding.last.startNs).toBe(alone.findings[0].last.startNs + laterNs);
   }
 
