@@ -1,6 +1,6 @@
 // Tracks of where a loop's time went. Each pixel shows the shares of the time that it covers.
 import { formatCount, formatDuration, formatPercent } from '../../units';
-import { LOST, USES, WAITING } from '../data';
+import { USES, WAITING } from '../data';
 import type { PhaseRows } from './columns';
 import { type Details, formatTime } from './details';
 import type { Painter, Scale } from './painter';
@@ -119,7 +119,6 @@ export function utilizationTrack(rows: PhaseRows, height: number): Track {
       ),
     draw(painter) {
       const totals = Array.from({ length: painter.width }, (_, x) => rows.totalsWithin(...windowAt(x, painter)));
-      painter.bars('lost', (x) => (totals[x][LOST] > 0 ? 1 : 0));
       painter.bars('series', (x) => utilizationOf(totals[x]) ?? 0);
     },
   };
