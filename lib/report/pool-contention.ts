@@ -13,8 +13,18 @@ const SAMPLES_KEPT = 64;
 
 const runNs = (task: TaskSpan): number => task.endNs - task.startNs;
 const waitNs = (task: TaskSpan): number => task.startNs - task.submitNs;
-const mean = (tasks: readonly TaskSpan[]): number => tasks.reduce((sum, task) => sum + runNs(task), 0) / tasks.length;
 const reachesProgram = (stack: Stack | undefined): stack is Stack => stack?.some((frame) => !isRuntime(frame)) === true;
+
+/** All the tasks that are quicker than this take a twentieth of the time between them. */
+function shortestThatMatters(tasks: readonly TaskSpan[]): number {
+  const runs = Float64Array.from(tasks, runNs).sort();
+  let leftNs = runs.reduce((sum, ns) => sum + ns, 0) / 20;
+  for (const ns of runs) {
+    leftNs -= ns;
+    if (leftNs < 0) return ns;
+  }
+  return 0;
+}
 
 /** Turns one pool's long waits into findings, in bounded memory. */
 export class PoolContention {
@@ -120,8 +130,8 @@ export class PoolContention {
     const own = holders.filter((task) => reachesProgram(task.stack));
     const samples = own.length > 0 ? own : (this.sampled.get(holders[0].name) ?? []);
     // Quick tasks of the same name from elsewhere may be all that was sampled. They are not to blame.
-    const typicalNs = holders.reduce((sum, task) => sum + runNs(task) ** 2, 0) / holders.length / mean(holders);
-    const alike = samples.filter((task) => runNs(task) >= Math.min(typicalNs / 20, mean(holders)));
+    const leastNs = shortestThatMatters(holders) / 2;
+    const alike = samples.filter((task) => runNs(task) >= leastNs);
     return blame(
       alike.map((task) => ({ stack: task.stack ?? [], weight: runNs(task) })),
       false,
