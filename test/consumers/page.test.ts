@@ -164,7 +164,7 @@ describe('a trace with findings', () => {
     });
     for (const key of ['0', '+', '+']) await page.keyboard.press(key);
     const zoomed = await range();
-    expect(zoomed.lengthNs).toBeCloseTo(report.durationNs / 2.25, 0);
+    expect(zoomed.lengthNs).toBeCloseTo(report.durationNs / 2.25, -1);
     await page.keyboard.press('ArrowRight');
     expect((await range()).fromNs).toBeCloseTo(zoomed.fromNs + zoomed.lengthNs / 5, 0);
     await page.keyboard.press('0');

@@ -43,7 +43,7 @@ export class Selection implements Range {
   /** Keeps the length where it can, and stays inside the trace. */
   show(fromNs: number, toNs: number): void {
     const { whole } = this;
-    const lengthNs = Math.min(Math.max(toNs - fromNs, LEAST_NS), whole.toNs - whole.fromNs);
+    const lengthNs = Math.min(Math.max(Math.round(toNs - fromNs), LEAST_NS), whole.toNs - whole.fromNs);
     this.fromNs = Math.max(whole.fromNs, Math.min((fromNs + toNs - lengthNs) / 2, whole.toNs - lengthNs));
     this.toNs = this.fromNs + lengthNs;
     this.changed();

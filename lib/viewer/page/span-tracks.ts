@@ -9,28 +9,34 @@ import type { Track } from './track-list';
 const LANE_HEIGHT = 17;
 /** The pointer finds a span from this many pixels away. */
 const SLACK = 3;
+/** Narrower spans are drawn together in columns of this many pixels. */
+const GRAIN = 2;
+/** A few heights let neighbouring bars be drawn as one. */
+const LEVELS = 4;
 
 /** A bar's height is the busy share of its time, but never so little that it cannot be seen. */
 function drawLane(spans: Spans, labels: readonly Label[], painter: Painter, top: number): void {
   const { startsNs, busyNs, columns } = spans;
   const { lengthsNs, counts } = columns;
+  const grainNs = GRAIN * painter.pixelNs;
   const bar = (at: number, left: number, right: number, share: number): void => {
-    const height = Math.round((LANE_HEIGHT - 1) * Math.min(1, 0.3 + share * 0.7));
+    const height = Math.round((LANE_HEIGHT - 1) * Math.min(1, 0.3 + (Math.round(share * LEVELS) / LEVELS) * 0.7));
     painter.box(labels[columns.labels[at]].tone, left, right, top + LANE_HEIGHT - 1 - height, height);
   };
   for (let at = firstAbove(spans.reachesNs, painter.fromNs); at < startsNs.length && startsNs[at] < painter.toNs; ) {
     const left = Math.floor(painter.x(startsNs[at]));
-    if (lengthsNs[at] >= painter.pixelNs) {
+    if (lengthsNs[at] >= grainNs) {
       const right = Math.max(left + 1, Math.floor(painter.x(startsNs[at] + lengthsNs[at])));
       const { name, tone } = labels[columns.labels[at]];
       bar(at, left, right - (right - left > 4 ? 1 : 0), 1 - columns.idleNs[at] / lengthsNs[at]);
       if (counts[at] === 1) painter.label(`on-${tone}`, name, left, right, top + (LANE_HEIGHT - 1) / 2);
       at++;
     } else {
-      // All the spans that begin in this pixel, but for a last one that is wide enough to draw.
-      let end = firstAbove(startsNs, painter.timeAt(left + 1), at + 1);
-      if (lengthsNs[end - 1] >= painter.pixelNs) end--;
-      bar(at, left, left + 1, (busyNs[end - 1] - (at > 0 ? busyNs[at - 1] : 0)) / painter.pixelNs);
+      // All the spans that begin in this column, but for a last one that is wide enough to draw.
+      const column = left - (left % GRAIN);
+      let end = firstAbove(startsNs, painter.timeAt(column + GRAIN), at + 1);
+      if (lengthsNs[end - 1] >= grainNs) end--;
+      bar(at, column, column + GRAIN, (busyNs[end - 1] - (at > 0 ? busyNs[at - 1] : 0)) / grainNs);
       at = end;
     }
   }
