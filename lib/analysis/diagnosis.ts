@@ -80,12 +80,14 @@ function isGarbageCollection(suspect: Suspect): boolean {
   );
 }
 
-function wasDescheduled({ phase, split, startNs, endNs, thresholdNs }: Suspect, activity: Activity): boolean {
+function wasDescheduled({ phase, split, evidence, startNs, endNs, thresholdNs }: Suspect, activity: Activity): boolean {
   const share = (split.descheduledNs ?? 0) / (endNs - startNs);
-  // If the rest is a stall by itself, the program has more to answer for than the machine, unless
-  // that rest is only the backlog that built up meanwhile.
-  if ((endNs - startNs) * (1 - share) < thresholdNs) return share >= 0.5;
-  return share >= 0.95 || (share >= 0.7 && activity.kind === 'many-callbacks' && phase === 'poll');
+  if (share < 0.5 || share >= 0.95) return share >= 0.5;
+  // One piece of work that is a good part of a stall by itself has more to answer for than the machine.
+  const isBacklog = activity.kind === 'many-callbacks';
+  if (!isBacklog && ownTimeNs(evidence, activity.fromNs, activity.toNs) >= thresholdNs * 0.4) return false;
+  // So has a rest that is a whole stall, unless it is only the I/O that built up meanwhile.
+  return (endNs - startNs) * (1 - share) < thresholdNs || (share >= 0.7 && isBacklog && phase === 'poll');
 }
 
 function causeOf(suspect: Suspect, activity: Activity, stacks: readonly Stack[]): StallCause {
