@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { LoopscopeError } from '../errors';
 import { type Errand, evaluate, type Inspector, listenersOf, NO_ERRAND, probe } from './inspector-client';
-import { allListeners, hasUnreadWakeUp, type Identity, isAlive } from './procfs';
+import { allListeners, descriptorsOf, hasUnreadWakeUp, type Identity, isAlive, loopsOf } from './procfs';
 import {
   catchesSignal,
   describeNativeCall,
@@ -49,6 +49,8 @@ export class InspectorSearch {
 
   /** A listener that is new to this search gets `tries` requests in all, one a call. */
   async find(tries = ATTEMPTS): Promise<Inspector | undefined> {
+    // The inspector has a loop of its own, and the kernel's table of sockets is slow to read.
+    if (loopsOf(descriptorsOf(this.pid)).later.length === 0) return undefined;
     for (const listener of listenersOf(this.pid)) {
       const left = this.triesLeft.get(listener.socket) ?? tries;
       if (!listener.isOffMainThread || left === 0) continue;
@@ -144,8 +146,8 @@ class Visit {
     const isPortTaken = (): boolean => allListeners().some(({ port }) => port === flags.port);
     let wasPortTaken = false;
     const isOver = async (): Promise<boolean> => {
-      wasPortTaken ||= isPortTaken();
       inspector = await search.find();
+      wasPortTaken ||= !inspector && isPortTaken();
       return inspector !== undefined || !isAlive(target) || isSpent();
     };
     if (!(await waitFor(isOver, Infinity, signal)) || inspector || !isAlive(target)) return inspector;
