@@ -33,7 +33,7 @@ class ProbeHost {
   virtual void RecordDrain(DrainQueue queue, uint64_t start_ticks, bool partial) = 0;
   // Does the work that the watchdog has left for the loop's thread. Runs no JavaScript.
   virtual void Service() = 0;
-  // The program will run no more code. This deletes the probes.
+  // Does nothing unless the program's exit listeners have been called. Then it deletes the probes.
   virtual void EndAllTracers() = 0;
 
  protected:

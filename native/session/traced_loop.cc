@@ -23,10 +23,11 @@ TracedLoop::TracedLoop(uv_loop_t* loop) : loop_(loop) {
 }
 
 void TracedLoop::EndAllTracers() {
-  while (!subscriptions_.empty()) Stop(std::shared_ptr(subscriptions_.back()), StreamEnd::kExit);
+  while (recording_ && recording_->is_exiting) Stop(std::shared_ptr(subscriptions_.back()), StreamEnd::kExit);
 }
 
 void TracedLoop::Close(std::function<void()> on_closed) {
+  if (recording_) recording_->is_exiting = true;
   EndAllTracers();
   on_closed_ = std::move(on_closed);
   // Handles close newest first, so this one is the last.

@@ -33,12 +33,7 @@ class V8Probes final : public Probes {
     this_probes = this;
     isolate->AddGCPrologueCallback(BeforeGc, this, kPauses);
     isolate->AddGCEpilogueCallback(AfterGc, this, kPauses);
-    // process.exit() runs this, but no cleanup hook. Node's wait for its threads, which follows, is no stall.
-    if (std::exchange(has_exit_callback, true)) return;
-    const auto finish = [](void*) {
-      if (this_probes) this_probes->host_.EndAllTracers();
-    };
-    node::AtExit(node::GetCurrentEnvironment(isolate->GetCurrentContext()), finish, nullptr);
+    WatchForExit();
   }
 
   ~V8Probes() override {
@@ -75,6 +70,7 @@ class V8Probes final : public Probes {
   }
 
   void HarvestProfile() override {
+    WatchForExit();
     if (profiler_) profiler_->Harvest();
   }
 
@@ -99,6 +95,17 @@ class V8Probes final : public Probes {
 
  private:
   static constexpr auto kPauses = v8::kGCTypeAll;
+
+  // process.exit() runs this callback, but no cleanup hook. Node's wait for its threads, which follows, is no stall.
+  // Node also runs it, and forgets it, when a program signals itself, which the program may well survive.
+  void WatchForExit() {
+    if (std::exchange(has_exit_callback, true)) return;
+    const auto finish = [](void*) {
+      has_exit_callback = false;
+      if (this_probes) this_probes->host_.EndAllTracers();
+    };
+    node::AtExit(environment_, finish, nullptr);
+  }
 
   template <void (V8Probes::*kMethod)()>
   void Interrupt() {
@@ -190,6 +197,7 @@ class V8Probes final : public Probes {
   }
 
   v8::Isolate* const isolate_;
+  node::Environment* const environment_ = node::GetCurrentEnvironment(isolate_->GetCurrentContext());
   ProbeHost& host_;
   StackReader stacks_;
   DrainWatch drains_;

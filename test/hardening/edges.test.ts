@@ -1,4 +1,5 @@
 // Rare paths through the native code, each of which needs a program of its own.
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { evaluate, MS, PRELUDE, project, record, TEST_ADDON } from '../support/run';
@@ -94,4 +95,14 @@ test('a deep stack of inlined functions does not damage the trace', async () => 
     for (const end = Date.now() + 400; Date.now() < end; ) a(100, 0);
     setTimeout(() => a(400, 200), 1);`);
   expect(reportOf(file)).toMatchObject({ damaged: false, lostEvents: 0 });
+});
+
+test('tracing goes on after a program has sent itself a signal that it survives', async () => {
+  // Node runs its exit callbacks for any such signal that has no listener.
+  const file = await record(`process.kill(process.pid, 'SIGWINCH');
+    setTimeout(function later() { spin(300); fs.stat('.', () => process.exit()); }, 1);`);
+  const { loops, pools } = reportOf(file);
+  expect(loops).toMatchObject([{ ended: 'exit' }]);
+  expect(pools[0].tasks['fs.stat'].count).toBe(1);
+  expect(readFileSync(file, 'latin1')).toContain('later');
 });
