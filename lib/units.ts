@@ -69,7 +69,7 @@ export function formatDuration(ns: number | undefined): string {
   return `${threeDigits(ns / SECOND)} s`;
 }
 
-export const formatCount = (count: number): string => count.toLocaleString('en-US');
+export const formatCount = (count: number): string => String(count).replace(/\B(?=(\d{3})+$)/g, ',');
 
 export const formatPercent = (share: number | undefined): string =>
   share === undefined ? 'unknown' : `${(share * 100).toFixed(1)}%`;

@@ -118,7 +118,7 @@ export class StallTracker {
   private reportDelay(stretch: LongStretch, stall: StallEvent | undefined): void {
     const { fromNs, toNs } = this.context.range;
     const startNs = Math.max(stretch.startNs, fromNs);
-    const durationNs = overlapNs(stretch.startNs, stretch.endNs - this.ownNs(stretch), fromNs, toNs);
+    const durationNs = overlapNs(stretch.startNs, stretch.endNs - (stall ? 0 : this.ownNs(stretch)), fromNs, toNs);
     if (durationNs === 0) return;
     if (stall ? stall.startup : stretch.youth?.isFirstStretch) this.observer.startup?.(startNs, durationNs);
     else this.observer.delay?.(startNs, durationNs);

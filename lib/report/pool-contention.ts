@@ -127,11 +127,11 @@ export class PoolContention {
   /** Who submitted the tasks of that name. */
   private submitterOf(spell: Spell, name: string): Blame {
     const holders = spell.holders.filter((task) => task.name.name === name);
-    const own = holders.filter((task) => reachesProgram(task.stack));
-    const samples = own.length > 0 ? own : (this.sampled.get(holders[0].name) ?? []);
     // Quick tasks of the same name from elsewhere may be all that was sampled. They are not to blame.
     const leastNs = shortestThatMatters(holders) / 2;
-    const alike = samples.filter((task) => runNs(task) >= leastNs);
+    const isTelling = (task: TaskSpan): boolean => runNs(task) >= leastNs && reachesProgram(task.stack);
+    const own = holders.filter(isTelling);
+    const alike = own.length > 0 ? own : (this.sampled.get(holders[0].name) ?? []).filter(isTelling);
     return blame(
       alike.map((task) => ({ stack: task.stack ?? [], weight: runNs(task) })),
       false,
