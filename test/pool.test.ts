@@ -176,7 +176,11 @@ test('10,000 compressions at once saturate the pool, and zlib is named', async (
     [],
     { env: { UV_THREADPOOL_SIZE: '1' } },
   );
-  expect(poolFindings(file)[0]).toMatchObject({ cause: 'pool-saturation', culprit: { function: 'compressAll' }, holders: [{ name: 'zlib' }] });
+  expect(poolFindings(file)[0]).toMatchObject({
+    cause: 'pool-saturation',
+    culprit: { function: 'compressAll' },
+    holders: [{ name: 'zlib' }],
+  });
 });
 
 test('8 slow lookups are 2 running and 6 queued, explained by the DNS limit', async () => {

@@ -7,7 +7,7 @@ import { type Evidence, totalWithin } from './evidence';
 import { isRuntime } from './frames';
 import type { Stack } from './observer';
 import type { StackResolver } from './stack-resolver';
-import { ownTimeNs, type TimeSplit } from './time-split';
+import { ownTimeNs, splitTime, type TimeSplit } from './time-split';
 
 export interface Diagnosis {
   cause: StallCause;
@@ -85,7 +85,8 @@ function wasDescheduled({ phase, split, evidence, startNs, endNs, thresholdNs }:
   if (share < 0.5 || share >= 0.95) return share >= 0.5;
   // One piece of work that is a good part of a stall by itself has more to answer for than the machine.
   const isBacklog = activity.kind === 'many-callbacks';
-  if (!isBacklog && ownTimeNs(evidence, activity.fromNs, activity.toNs) >= thresholdNs * 0.4) return false;
+  const { cpuNs = 0 } = splitTime(evidence, activity.fromNs, activity.toNs, true);
+  if (!isBacklog && cpuNs >= thresholdNs * 0.4) return false;
   // So has a rest that is a whole stall, unless it is only the I/O that built up meanwhile.
   return (endNs - startNs) * (1 - share) < thresholdNs || (share >= 0.7 && isBacklog && phase === 'poll');
 }

@@ -3,11 +3,13 @@ const SUB_BITS = 6;
 const SUB_BUCKETS = 1 << SUB_BITS;
 
 function bucketOf(ns: number): number {
-  if (ns < SUB_BUCKETS) return ns | 0;
-  if (ns < 2 ** 31) {
-    const shift = 31 - SUB_BITS - Math.clz32(ns);
-    return (shift << SUB_BITS) + (ns >> shift);
-  }
+  if (ns >= 2 ** 31) return bucketOfLong(ns);
+  const whole = ns | 0;
+  const shift = 31 - SUB_BITS - Math.clz32(whole | SUB_BUCKETS);
+  return (shift << SUB_BITS) + (whole >> shift);
+}
+
+function bucketOfLong(ns: number): number {
   return bucketOf(Math.floor(ns / 2 ** 16)) + (16 << SUB_BITS);
 }
 

@@ -12,11 +12,12 @@ const { script: SCRIPT, poll: POLL, timers: TIMERS } = PhaseId;
 export class LoopTracker implements LoopSink {
   private readonly stalls: StallTracker;
   private readonly phases: Pick<LoopObserver, 'phase'>;
-  private readonly fromNs: number;
-  private readonly toNs: number;
+  // Fields that begin as doubles stay unboxed. One that begins undefined costs an allocation at each store.
+  private readonly fromNs: number = Number.NaN;
+  private readonly toNs: number = Number.NaN;
   private readonly youth: Youth | undefined;
   // The open stretch, and the phase that has taken most of it.
-  private stretchStartNs: number;
+  private stretchStartNs = Number.NaN;
   private longestPhase = 0;
   private longestNs = -1;
 

@@ -1,5 +1,5 @@
 import { overlapNs } from './context';
-import { type Evidence, type Pause, totalWithin } from './evidence';
+import { type Evidence, type Pause, totalWithin, type Usage } from './evidence';
 
 export interface TimeSplit {
   cpuNs?: number;
@@ -26,12 +26,9 @@ export function splitTime(evidence: Evidence, startNs: number, endNs: number, se
   // or computed, so the time off the CPU that remains is the stall's.
   const scale = durationNs / coveredNs;
   const awakeNs = last.timeNs - first.timeNs - (last.waitNs - first.waitNs);
-  const offCpuNs = clamp(Math.max(oversleptNs, (awakeNs - (last.runningNs - first.runningNs)) * scale), durationNs);
-  const deniedNs = Math.max(
-    oversleptNs,
-    (last.runnableNs - first.runnableNs) * scale,
-    (last.frozenNs - first.frozenNs) * scale,
-  );
+  const stoppedNs = Math.max(oversleptNs, frozenWithin(evidence.usage, startNs, endNs));
+  const offCpuNs = clamp(Math.max(stoppedNs, (awakeNs - (last.runningNs - first.runningNs)) * scale), durationNs);
+  const deniedNs = Math.max(stoppedNs, (last.runnableNs - first.runnableNs) * scale);
   const descheduledNs = clamp(deniedNs, offCpuNs);
   const gcRunningNs = clamp(runningWithin(evidence.pauses, startNs, endNs), durationNs - offCpuNs);
   // A pause also waits for its helper threads, which is no blocking of the program's.
@@ -42,6 +39,14 @@ export function splitTime(evidence: Evidence, startNs: number, endNs: number, se
     blockedNs: offCpuNs - descheduledNs - gcWaitingNs,
     descheduledNs,
   };
+}
+
+/** A freeze ends at the reading that reports it. */
+function frozenWithin(usage: readonly Usage[], fromNs: number, toNs: number): number {
+  return usage.reduce((sum, { timeNs, frozenNs }, index) => {
+    const lengthNs = index === 0 ? 0 : frozenNs - usage[index - 1].frozenNs;
+    return lengthNs > 0 ? sum + overlapNs(timeNs - lengthNs, timeNs, fromNs, toNs) : sum;
+  }, 0);
 }
 
 function runningWithin(pauses: readonly Pause[], fromNs: number, toNs: number): number {

@@ -11,7 +11,6 @@ const {
 } = PhaseId;
 const WAKE_KIND = 1;
 const DEPTH_KIND = 6;
-const TAGGED_KIND = 7;
 /** Sums of times are exact for 104 days, and then drift a little. */
 const ROUNDING_NS = 1e8;
 /** By the low three bits of a record. */
@@ -22,81 +21,105 @@ export class LoopDecoder {
   private polls = 0;
   private code: number = PhaseId.unknown;
   private isOpen = false;
-  private readonly hasPool: boolean;
+  /** When the open phase began, when its wait ended, and the latest time that the chunk can hold. */
+  private startNs = Number.NaN;
+  private lastNs = Number.NaN;
+  private latestNs = Number.NaN;
+  /** The pool's depth for the next phase. */
+  private queued = -1;
+  private running = -1;
 
   constructor(
     readonly info: LoopInfo,
     readonly sink: LoopSink,
-  ) {
-    this.hasPool = (info.flags & Flag.pool) !== 0;
-  }
+  ) {}
 
   decode(payload: Payload, endNs: number): void {
     const { info } = this;
     this.polls = payload.varint();
-    let code = this.phaseCode(payload);
+    this.code = this.phaseCode(payload);
     const waitedNs = payload.varint();
-    let queued = payload.varint();
-    let running = payload.varint();
-    this.setDepth(queued, running);
+    this.readDepth(payload.varint(), payload.varint());
+    this.beginPhase();
     const trueStartNs = endNs - payload.varint();
     const openWaitNs = payload.varint();
     // A phase that began before the first chunk that we see is counted from that chunk's start.
-    let startNs = this.isOpen ? info.open.startNs : Math.max(trueStartNs, payload.startNs);
-    let lastNs = trueStartNs + waitedNs;
+    this.startNs = this.isOpen ? info.open.startNs : Math.max(trueStartNs, payload.startNs);
+    this.lastNs = trueStartNs + waitedNs;
+    this.latestNs = endNs + ROUNDING_NS;
     this.isOpen = false;
 
-    const length = payload.bytes.length;
-    while (payload.position < length) {
-      // After a sleep of 13 days, the head has too many bits for a double to keep its lowest.
-      const kind = payload.bytes[payload.position] & 7;
-      const head = payload.varint();
-      let value = head < 0x40000000 ? head >> 3 : Math.floor(head / 8);
-      let next: number;
-      let lostPhases = 0;
-      if (kind === WAKE_KIND) {
-        lastNs += value;
-        continue;
-      }
-      if (kind < DEPTH_KIND) {
-        next = PHASE_OF_KIND[kind];
-      } else if (kind !== TAGGED_KIND) {
-        queued = Math.floor(value / 8);
-        running = (value & 7) === 7 ? payload.varint() : value & 7;
-        continue;
-      } else if (value === Tag.boundary || value === Tag.gap) {
-        const isGap = value === Tag.gap;
-        next = this.phaseCode(payload);
-        value = payload.varint();
-        if (isGap) {
-          lostPhases = payload.varint();
-          this.polls += payload.varint();
-        }
-      } else {
-        const note = payload.tagged(value);
-        if (note) this.sink.note(note);
-        continue;
-      }
-
-      const boundaryNs = lastNs + value;
-      if (boundaryNs > endNs + ROUNDING_NS) throw new MalformedChunk();
-      if (boundaryNs >= startNs) {
-        if (lostPhases > 0) this.sink.lost(lostPhases, startNs, boundaryNs - startNs);
-        else this.report(code, startNs, boundaryNs - startNs, lastNs > startNs ? lastNs - startNs : 0, next);
-        startNs = boundaryNs;
-      }
-      code = next;
-      lastNs = boundaryNs;
-      if (code === POLL) this.polls++;
-      this.setDepth(queued, running);
+    for (this.readCommonRecords(payload); payload.position < payload.bytes.length; this.readCommonRecords(payload)) {
+      this.readRecord(payload);
     }
 
-    this.code = code;
+    const { code, startNs, lastNs } = this;
     this.isOpen = true;
     // A poll that began before `startNs` has slept that much less since.
     const clippedNs = lastNs < startNs || startNs === payload.startNs ? Math.max(0, startNs - trueStartNs) : 0;
     const waitNs = Math.min(Math.max(0, openWaitNs - clippedNs), Math.max(0, endNs - startNs));
     info.open = { phase: code === PENDING_AFTER_POLL ? PENDING : code, startNs, waitNs };
+  }
+
+  /** Phase boundaries of up to three bytes. It is kept this small so that V8 inlines the whole analysis into it. */
+  private readCommonRecords(payload: Payload): void {
+    const { bytes } = payload;
+    let at = payload.position;
+    while (at + 2 < bytes.length) {
+      let head = bytes[at];
+      const kind = head & 7;
+      if (kind >= DEPTH_KIND || kind === WAKE_KIND) break;
+      if (head < 0x80) {
+        at += 1;
+      } else if (bytes[at + 1] < 0x80) {
+        head = (head & 0x7f) | (bytes[at + 1] << 7);
+        at += 2;
+      } else if (bytes[at + 2] < 0x80) {
+        head = (head & 0x7f) | ((bytes[at + 1] & 0x7f) << 7) | (bytes[at + 2] << 14);
+        at += 3;
+      } else {
+        break;
+      }
+      this.enter(PHASE_OF_KIND[kind], head >> 3, 0);
+    }
+    payload.position = at;
+  }
+
+  private readRecord(payload: Payload): void {
+    // After a sleep of 13 days, the head has too many bits for a double to keep its lowest.
+    const kind = payload.bytes[payload.position] & 7;
+    const value = Math.floor(payload.varint() / 8);
+    if (kind === WAKE_KIND) {
+      this.lastNs += value;
+    } else if (kind < DEPTH_KIND) {
+      this.enter(PHASE_OF_KIND[kind], value, 0);
+    } else if (kind === DEPTH_KIND) {
+      this.readDepth(Math.floor(value / 8), (value & 7) === 7 ? payload.varint() : value & 7);
+    } else if (value === Tag.boundary) {
+      this.enter(this.phaseCode(payload), payload.varint(), 0);
+    } else if (value === Tag.gap) {
+      this.enter(this.phaseCode(payload), payload.varint(), payload.varint());
+      this.polls += payload.varint();
+    } else {
+      const note = payload.tagged(value);
+      if (note) this.sink.note(note);
+    }
+  }
+
+  /** Ends the open phase, in whose place `lostPhases` may have been dropped. */
+  private enter(next: number, elapsedNs: number, lostPhases: number): void {
+    const { startNs, lastNs } = this;
+    const boundaryNs = lastNs + elapsedNs;
+    if (boundaryNs > this.latestNs) throw new MalformedChunk();
+    if (boundaryNs >= startNs) {
+      if (lostPhases > 0) this.sink.lost(lostPhases, startNs, boundaryNs - startNs);
+      else this.report(startNs, boundaryNs - startNs, lastNs > startNs ? lastNs - startNs : 0, next);
+      this.startNs = boundaryNs;
+    }
+    this.code = next;
+    this.lastNs = boundaryNs;
+    if (next === POLL) this.polls++;
+    this.beginPhase();
   }
 
   /** Reports the open phase as far as it is known. */
@@ -105,19 +128,25 @@ export class LoopDecoder {
     this.isOpen = false;
     const { open, endNs, ended } = this.info;
     const next = isGap || ended === 'budget' ? GAP : ended === 'cut' ? CUT_SHORT : SCRIPT;
-    if (endNs > open.startNs) this.report(this.code, open.startNs, endNs - open.startNs, open.waitNs, next);
+    if (endNs > open.startNs) this.report(open.startNs, endNs - open.startNs, open.waitNs, next);
   }
 
-  private report(code: number, startNs: number, durationNs: number, waitNs: number, next: number): void {
+  private report(startNs: number, durationNs: number, waitNs: number, next: number): void {
+    const { code } = this;
     // An iteration is counted at its poll, which the first three phases come before.
     this.info.iteration = code >= PENDING && code <= PREPARE ? this.polls + 1 : this.polls;
     this.sink.phase(code === PENDING_AFTER_POLL ? PENDING : code, startNs, durationNs, waitNs, next);
   }
 
-  private setDepth(queued: number, running: number): void {
-    if (!this.hasPool) return;
-    this.info.poolQueued = queued;
-    this.info.poolRunning = running;
+  private readDepth(queued: number, running: number): void {
+    if (!(this.info.flags & Flag.pool)) return;
+    this.queued = queued;
+    this.running = running;
+  }
+
+  private beginPhase(): void {
+    this.info.poolQueued = this.queued;
+    this.info.poolRunning = this.running;
   }
 
   private phaseCode(payload: Payload): number {

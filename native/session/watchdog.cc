@@ -9,6 +9,7 @@ namespace {
 constexpr uint64_t kMs = 1'000'000;
 // A visit this late means that the whole process was stopped or throttled.
 constexpr uint64_t kFrozenNs = 15 * kMs;
+constexpr uint64_t kPausedNs = 50 * kMs;
 constexpr uint64_t kLongSleepNs = 10 * kMs;
 constexpr uint64_t kHangNs = 300 * kMs;
 // A loop that has used less CPU than this since the last reading has barely waited for a core either.
@@ -33,7 +34,10 @@ Watchdog::Reading Watchdog::Read(uint64_t now_ns, uint64_t due_ns, bool is_neede
   if (is_needed || !previous_.is_known || busy_ns > ran_ns + kRereadNs)
     reading.usage = clock_.Read().value_or(reading.usage);
   if (previous_.is_known && now_ns > due_ns + kFrozenNs) {
-    reading.frozen_ns += std::min(now_ns - due_ns, elapsed_ns - std::min(elapsed_ns, ran_ns));
+    // No scheduler runs one thread this long while another waits. When a host pauses a virtual
+    // machine, though, the thread's CPU clock may run on.
+    const uint64_t late_ns = now_ns - due_ns;
+    reading.frozen_ns += late_ns > kPausedNs ? late_ns : std::min(late_ns, elapsed_ns - std::min(elapsed_ns, ran_ns));
   }
   reading.is_known = true;
   return reading;
