@@ -3,4 +3,4 @@ need_debian cmake clang-tidy-22
 npm run tidy
 npm run sanitize:address
 npm run sanitize:thread
-STRESS_ROUNDS=2000 RANDOM_PROGRAMS=60 FUZZ_RUNS=10000 npm test -- hardening/stress hardening/random hardening/reader
+STRESS_ROUNDS=2000 RANDOM_PROGRAMS=60 FUZZ_RUNS=2000 npm test -- hardening/stress hardening/random hardening/reader

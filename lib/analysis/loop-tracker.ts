@@ -70,7 +70,8 @@ export class LoopTracker implements LoopSink {
   }
 
   private endStretch(endNs: number, ongoing: boolean): void {
-    const { stretchStartNs: startNs, youth } = this;
+    const { youth } = this;
+    const startNs = Math.min(this.stretchStartNs, endNs); // A forged chunk can run backwards.
     if (endNs - startNs >= this.info.stallThresholdNs) {
       this.stalls.add({ startNs, endNs, phase: this.longestPhase, ongoing, youth: youth && { ...youth } });
     } else if (endNs > this.fromNs && startNs < this.toNs) {

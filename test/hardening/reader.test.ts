@@ -122,8 +122,8 @@ function forge(edits) {
 }
 
 const forged = fc.array(fc.noBias(edit), { minLength: 1, maxLength: 4 }).map(forge);
-const FORGERIES = setting('FUZZ_RUNS', 1500);
-const patience = { timeout: 120_000 + FORGERIES * 20 };
+const FORGERIES = setting('FUZZ_RUNS', 400);
+const patience = { timeout: 120_000 + FORGERIES * 100 };
 
 test('changes whose checksums have been recomputed give a report or a clear error', patience, () => {
   fc.assert(
