@@ -18,6 +18,12 @@ thread_local TracedLoop* this_loop = nullptr;
 
 // Each load of the addon has an environment of its own, and they are torn down newest first. A tracer
 // holds a reference into its own, so the loop is closed before any that has started one is gone.
+uv_loop_t* LoopOf(Napi::Env env) {
+  uv_loop_t* loop = nullptr;
+  napi_get_uv_event_loop(env, &loop);
+  return loop;
+}
+
 TracedLoop& ThisLoop(Napi::Env env) {
   void* has_hook = nullptr;
   napi_get_instance_data(env, &has_hook);
@@ -30,9 +36,7 @@ TracedLoop& ThisLoop(Napi::Env env) {
     napi_set_instance_data(env, static_cast<napi_env>(env), nullptr, nullptr);
   }
   if (this_loop) return *this_loop;
-  uv_loop_t* loop = nullptr;
-  napi_get_uv_event_loop(env, &loop);
-  return *(this_loop = new TracedLoop(loop));
+  return *(this_loop = new TracedLoop(LoopOf(env)));
 }
 
 // Once a worker is being terminated, every property reads as empty. An empty value that has no
@@ -156,6 +160,13 @@ napi_value Export(napi_env raw_env, napi_value raw_exports) {
   Define(exports, "start", Start);
   Define(exports, "phase", [](Info info) {
     return Napi::Number::New(info.Env(), static_cast<int>(this_loop ? this_loop->phase() : Code::kUnknown));
+  });
+  Define(exports, "isMainThread",
+         [](Info info) { return Napi::Boolean::New(info.Env(), LoopOf(info.Env()) == uv_default_loop()); });
+  Define(exports, "hasPolled", [](Info info) {
+    uv_metrics_t metrics;
+    uv_metrics_info(LoopOf(info.Env()), &metrics);
+    return Napi::Boolean::New(info.Env(), metrics.loop_count > 0);
   });
   Define(exports, "flush", [](Info) {
     if (this_loop) this_loop->Flush();

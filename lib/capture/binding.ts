@@ -70,6 +70,8 @@ export interface Core {
     onWake: () => void,
   ): NativeSubscription | number;
   phase(): number;
+  isMainThread(): boolean;
+  hasPolled(): boolean;
   /** Seals this loop's chunk, so that every receiver has all that has happened. */
   flush(): void;
   mark(name: string): void;

@@ -63,8 +63,7 @@ export function leave(member: Member): void {
   removeExitHooks = undefined;
 }
 
-/** Whether the caller was reached from the top level of a module, and not from some callback. */
-export function isCalledWhileLoading(): boolean {
+function filesOnStack(): string[] {
   const { stackTraceLimit, prepareStackTrace } = Error;
   const holder: { stack?: NodeJS.CallSite[] } = {};
   // Reflect.set does nothing where the intrinsics are frozen.
@@ -74,7 +73,16 @@ export function isCalledWhileLoading(): boolean {
   const sites = holder.stack;
   Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
   Reflect.set(Error, 'prepareStackTrace', prepareStackTrace);
-  return (
-    Array.isArray(sites) && sites.some((site) => /^node:internal\/(modules|main)\//.test(site.getFileName() ?? ''))
-  );
+  return Array.isArray(sites) ? sites.map((site) => site.getFileName() ?? '') : [];
+}
+
+/** Whether the loop has yet to run, and whether the caller was reached from the top level of a module. */
+export function whereAreWe(core: Core): { inScript: boolean; isLoading: boolean } {
+  const files = filesOnStack();
+  const isUnder = (pattern: RegExp): boolean => files.some((file) => pattern.test(file));
+  // Timers run once before the first poll. Only perf_hooks, which is slow to load, knows for sure.
+  const hasLoopStarted = (): boolean =>
+    (require('node:perf_hooks') as typeof import('node:perf_hooks')).performance.nodeTiming.loopStart >= 0;
+  const inScript = !core.hasPolled() && (isUnder(/^node:internal\/main\//) || !hasLoopStarted());
+  return { inScript, isLoading: inScript || isUnder(/^node:internal\/(modules|main)\//) };
 }

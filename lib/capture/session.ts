@@ -1,5 +1,4 @@
 import { setTimeout } from 'node:timers';
-import { threadId } from 'node:worker_threads';
 import { describeFailure, LoopscopeError } from '../errors';
 import { Flag } from '../format/records';
 import { MEGABYTE, MS, SECOND } from '../units';
@@ -11,7 +10,7 @@ import {
   type NativeSubscription,
   OVER_BUDGET,
 } from './binding';
-import { isCalledWhileLoading, join, leave, type Member } from './lifecycle';
+import { join, leave, type Member, whereAreWe } from './lifecycle';
 import type { CheckedOptions } from './options';
 
 /** Takes a tracer's chunks as they come. */
@@ -78,9 +77,12 @@ export class Session implements Member {
       portable = false,
     } = options;
     const fileOptions = file === undefined ? undefined : fileOptionsOf(file, options);
-    const { loopStart } = (require('node:perf_hooks') as typeof import('node:perf_hooks')).performance.nodeTiming;
-    const inScript = loopStart < 0;
-    const loading = !isAttached && (inScript || isCalledWhileLoading());
+    const { inScript, isLoading } = whereAreWe(core);
+    const loading = isLoading && !isAttached;
+    // Loading that module takes a fifth of all the time that starting does.
+    const threadId = core.isMainThread()
+      ? 0
+      : (require('node:worker_threads') as typeof import('node:worker_threads')).threadId;
     const started = core.start(
       {
         stallThresholdUs: stallThresholdMs * 1000,

@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <mutex>
 #include <utility>
@@ -59,7 +60,7 @@ void ReleaseEpollHook() {
   if (--epoll_hook_users == 0) epoll_hook.Remove();
 }
 
-class ExactMarkers final : public Markers {
+class alignas(64) ExactMarkers final : public Markers {
  public:
   ExactMarkers(uv_loop_t* loop, MarkerHost& host) : loop_(loop), host_(host) {}
 
@@ -117,24 +118,34 @@ class ExactMarkers final : public Markers {
   }
 
   int Poll(int fd, epoll_event* events, int capacity, int timeout_ms, const sigset_t* mask) {
-    const bool is_ours = fd == backend_fd_;
-    const bool stamps_poll = is_ours && std::exchange(poll_is_next_, false);
-    if (stamps_poll) {
-      polling_ = true;
-      log_->Enter(Code::kPoll);
+    if (!poll_is_next_ || fd != backend_fd_ || !uv::HasIdleHandles(loop_)) {
+      return PollWithHandles(fd, events, capacity, timeout_ms, mask);
     }
-    if (timeout_ms != 0 && is_ours && polling_) return Sleep(events, capacity, timeout_ms, mask);
+    poll_is_next_ = false;
+    log_->Enter(Code::kPoll);
     const int count = epoll_hook.next<EpollWait>()(fd, events, capacity, timeout_ms, mask);
-    if (stamps_poll && count <= 0 && uv::HasIdleHandles(loop_)) {
-      OnCheckFirst();
-    } else if (is_ours && polling_) {
-      if (stamps_poll) uv::RunFirst(check_first_);
-      if (count > 0) OnEvents();
+    if (count <= 0) [[likely]] {
+      log_->Enter(Code::kCheck);
+    } else {
+      polling_ = true;
+      uv::RunFirst(check_first_);
+      OnEvents();
     }
     return count;
   }
 
  private:
+  [[gnu::noinline]] int PollWithHandles(int fd, epoll_event* events, int capacity, int timeout_ms,
+                                        const sigset_t* mask) {
+    const bool is_ours = fd == backend_fd_;
+    // An embedder has stopped the idle handles between two runs.
+    if (is_ours && std::exchange(poll_is_next_, false)) OnPrepareLast();
+    if (timeout_ms != 0 && is_ours && polling_) return Sleep(events, capacity, timeout_ms, mask);
+    const int count = epoll_hook.next<EpollWait>()(fd, events, capacity, timeout_ms, mask);
+    if (count > 0 && is_ours && polling_) OnEvents();
+    return count;
+  }
+
   [[gnu::noinline]] int Sleep(epoll_event* events, int capacity, int timeout_ms, const sigset_t* mask) {
     uv::RunFirst(check_first_);
     auto* const wait = epoll_hook.next<EpollWait>();
@@ -226,11 +237,24 @@ class ExactMarkers final : public Markers {
     }
     // A busy loop with nothing to do before its next poll needs no handle to mark that poll, nor
     // the check after it if it finds no event: the hook on the system call is at both boundaries.
-    poll_is_next_ = uv::HasIdleHandles(loop_) && !uv::HasWorkBeforePoll(loop_) && !early_started_ &&
-                    !HasWork(idle_first_) && !HasWork(prepare_first_);
+    // Lists that are as they were last time, with one harmless handle at most, need no second look.
+    const auto ends = uv::EarlyListEnds(loop_);
+    poll_is_next_ = !uv::HasWorkBeforePoll(loop_) && (IsAsBefore(ends) || PrepareQuickPoll());
     if (!poll_is_next_) return AfterTimers();
-    uv::Suspend(prepare_last_);
     uv::Suspend(check_first_);
+  }
+
+  bool IsAsBefore(const std::array<const uv::Link*, 4>& ends) const {
+    const auto& before = harmless_ends_;
+    return ends[0] == before[0] && ends[1] == before[1] && ends[2] == before[2] && ends[3] == before[3];
+  }
+
+  [[gnu::noinline]] bool PrepareQuickPoll() {
+    if (!uv::HasIdleHandles(loop_) || early_started_ || HasWork(idle_first_) || HasWork(prepare_first_)) return false;
+    uv::Suspend(prepare_last_);
+    const auto ends = uv::EarlyListEnds(loop_);
+    if (ends[0] == ends[1] && ends[2] == ends[3]) harmless_ends_ = ends;
+    return true;
   }
 
   void RelinkPollMarkers() {
@@ -384,6 +408,7 @@ class ExactMarkers final : public Markers {
   bool last_timer_is_due_ = false;
   bool early_started_ = false;  // The idle markers, or prepare_first_.
   bool runs_timers_off_heap_ = false;
+  std::array<const uv::Link*, 4> harmless_ends_{};
   const LoadedObject& node_ = LoadedObject::Node();
   MarkerHost& host_;
 

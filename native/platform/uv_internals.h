@@ -8,6 +8,7 @@
 
 #include <uv.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -68,6 +69,11 @@ void RunLast(Handle& handle) {
 template <typename Handle>
 void Suspend(Handle& handle) {
   if (!IsEmpty(handle.queue)) Unlink(handle.queue);
+}
+
+// The first and last idle handles, then the first and last prepare handles.
+inline std::array<const Link*, 4> EarlyListEnds(const uv_loop_t* loop) {
+  return {loop->idle_handles.next, loop->idle_handles.prev, loop->prepare_handles.next, loop->prepare_handles.prev};
 }
 
 // A loop that has any never sleeps.
