@@ -74,6 +74,20 @@ test('finds a fault in an Express cluster under load, with no failed request and
   for (const pid of pids) await expectLeftAlone(pid);
 });
 
+test("closes the inspectors that a primary's signal opens in its workers", async () => {
+  const app = await target(`const cluster = require('cluster');
+    if (cluster.isPrimary) {
+      const pids = [];
+      cluster.on('message', (worker) => pids.push(worker.process.pid) === 2 && say('ready'));
+      cluster.setupPrimary({ inspectPort: 0 });
+      cluster.fork(); cluster.fork();
+      ${ANSWERS}
+    } else process.send('up');`);
+  expect((await app.run('attach', '--duration', '100ms').finished).code).toBe(0);
+  expect(app.output.stderr.match(/Debugger listening/g).length).toBeGreaterThanOrEqual(3);
+  for (const pid of [app.pid, ...(await app.ask('pids'))]) expect(portsOf(pid)).toEqual([]);
+});
+
 test('reaches Node below a shell, on its own port, and names a child that it has to leave out', async () => {
   const { cwd, trace } = await target(READY, {
     files: {

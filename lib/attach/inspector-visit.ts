@@ -1,8 +1,16 @@
 // One visit to a process: open its inspector, run one errand, and close it again.
 import { spawn } from 'node:child_process';
 import { LoopscopeError } from '../errors';
-import { type Errand, evaluate, type Inspector, listenersOf, NO_ERRAND, probe } from './inspector-client';
-import { allListeners, descriptorsOf, hasUnreadWakeUp, type Identity, isAlive, loopsOf } from './procfs';
+import { type Errand, evaluate, type Inspector, isStillHeld, listenersOf, NO_ERRAND, probe } from './inspector-client';
+import {
+  allListeners,
+  clusterWorkersOf,
+  descriptorsOf,
+  hasUnreadWakeUp,
+  type Identity,
+  isAlive,
+  loopsOf,
+} from './procfs';
 import {
   catchesSignal,
   describeNativeCall,
@@ -72,9 +80,28 @@ export function watchSignal(pid: number): () => boolean {
   };
 }
 
+/** Closes the inspector that a signal may open. It gives up, with false, after `limitMs`. */
+export function closeWhenOpen(target: Identity, limitMs: number): Promise<boolean> {
+  const { pid } = target;
+  const search = new InspectorSearch(pid);
+  const isSpent = watchSignal(pid);
+  const isDone = async (): Promise<boolean> => {
+    if (!isAlive(target)) return true;
+    const inspector = await search.find();
+    if (!inspector) return isSpent();
+    // A later attach may be about to use it.
+    await inTurn(turnOf(pid, inspectorFlagsOf(pid)), limitMs, undefined, async () => undefined);
+    await evaluate(inspector, NO_ERRAND, { thenClose: true, signal: AbortSignal.timeout(limitMs) }).catch(
+      () => undefined,
+    );
+    return !isStillHeld(inspector.listener);
+  };
+  return waitFor(isDone, limitMs);
+}
+
 /** A signal cannot be taken back. If this command dies or gives up first, the closer sees it through. */
-function startCloser({ pid, startedAt }: Identity): { dismiss(): void; leaveInCharge(): void } {
-  const closer = spawn(process.execPath, [require.resolve('./closer'), String(pid), startedAt], {
+function startCloser(targets: readonly Identity[]): { dismiss(): void; leaveInCharge(): void } {
+  const closer = spawn(process.execPath, [require.resolve('./closer'), JSON.stringify(targets)], {
     detached: true,
     stdio: ['pipe', 'ignore', 'ignore'],
     cwd: '/',
@@ -83,6 +110,9 @@ function startCloser({ pid, startedAt }: Identity): { dismiss(): void; leaveInCh
   closer.on('error', () => undefined).unref();
   return { dismiss: () => closer.kill('SIGKILL'), leaveInCharge: () => closer.stdin?.destroy() };
 }
+
+/** When this command last closed an inspector. That process may take its port again for a moment. */
+let lastClosedMs = -Infinity;
 
 class Visit {
   private readonly pid: number;
@@ -95,6 +125,7 @@ class Visit {
     private readonly target: Identity,
     private readonly flags: InspectorFlags,
     private readonly patience: Patience,
+    private readonly beforeSignal: () => Promise<void>,
   ) {
     this.pid = target.pid;
     this.search = new InspectorSearch(target.pid);
@@ -135,13 +166,15 @@ class Visit {
 
     await waitFor(() => catchesSignal(pid) || flags.isSignalDisabled || !isAlive(target), OPENING_MS / 2, signal);
     if (signal.aborted) return undefined;
-    this.closer ??= startCloser(target);
+    this.closer ??= startCloser([target]);
+    await this.beforeSignal();
     try {
       sendSignal(target, flags);
     } catch (error) {
       this.dismissCloser();
       throw error;
     }
+    const mayCollide = performance.now() - lastClosedMs < OPENING_MS / 2;
     const isSpent = watchSignal(pid);
     const isPortTaken = (): boolean => allListeners().some(({ port }) => port === flags.port);
     let wasPortTaken = false;
@@ -151,7 +184,7 @@ class Visit {
       return inspector !== undefined || !isAlive(target) || isSpent();
     };
     if (!(await waitFor(isOver, Infinity, signal)) || inspector || !isAlive(target)) return inspector;
-    if (wasPortTaken && !isPortTaken()) return undefined;
+    if ((wasPortTaken || mayCollide) && !isPortTaken()) return undefined;
     this.dismissCloser();
     throw new LoopscopeError(
       wasPortTaken
@@ -176,6 +209,7 @@ class Visit {
       const isClosed = (): boolean => !listenersOf(pid).some(({ port }) => port === listener.port);
       await waitFor(() => !hasUnreadWakeUp(pid) && isClosed(), SETTLING_MS);
       if (isClosed()) this.dismissCloser();
+      lastClosedMs = performance.now();
     }
     if (isExposed)
       throw new LoopscopeError(
@@ -190,13 +224,39 @@ class Visit {
   }
 }
 
+/** A cluster's primary passes the signal on to its workers, whose inspectors then have to be closed too. */
+class Relay {
+  private workers: Identity[] = [];
+  private closer: ReturnType<typeof startCloser> | undefined;
+
+  async expect(primary: Identity): Promise<void> {
+    if (this.closer) return;
+    for (const worker of clusterWorkersOf(primary.pid)) {
+      if (!(await new InspectorSearch(worker.pid).find(1))) this.workers.push(worker);
+    }
+    if (this.workers.length > 0) this.closer = startCloser(this.workers);
+  }
+
+  async close(): Promise<void> {
+    const outcomes = await Promise.all(
+      this.workers.map((worker) => closeWhenOpen(worker, 2 * OPENING_MS).catch(() => false)),
+    );
+    if (outcomes.every(Boolean)) this.closer?.dismiss();
+    else this.closer?.leaveInCharge();
+  }
+}
+
 /** Runs an errand on the process's main thread. An inspector that is open already stays open. */
-export function visit(target: Identity, errand: Errand, patience: Patience): Promise<unknown> {
+export async function visit(target: Identity, errand: Errand, patience: Patience): Promise<unknown> {
   const { pid } = target;
   const flags = inspectorFlagsOf(pid);
   if (!flags.isPublished)
     throw new LoopscopeError(`pid ${pid} hides its inspector with --inspect-publish-uid; ${USE_THE_PRELOAD}`);
-  return inTurn(turnOf(pid, flags), patience.timeoutMs, patience.signal, () =>
-    new Visit(target, flags, patience).run(errand),
-  );
+  const relay = new Relay();
+  const run = (): Promise<unknown> => new Visit(target, flags, patience, () => relay.expect(target)).run(errand);
+  try {
+    return await inTurn(turnOf(pid, flags), patience.timeoutMs, patience.signal, run);
+  } finally {
+    await relay.close();
+  }
 }

@@ -136,3 +136,10 @@ export function allListeners(): Listener[] {
       return { host: hostOf(host), port: Number.parseInt(port, 16), socket: `socket:[${row[9]}]` };
     });
 }
+
+/** The children that Node's cluster module has forked. */
+export function clusterWorkersOf(pid: number): Identity[] {
+  return descendantsOf([pid]).filter(
+    (child) => statOf(child.pid)?.parent === pid && readEntry(child.pid, 'environ').includes('NODE_UNIQUE_ID='),
+  );
+}
