@@ -168,8 +168,8 @@ napi_value Export(napi_env raw_env, napi_value raw_exports) {
     uv_metrics_info(LoopOf(info.Env()), &metrics);
     return Napi::Boolean::New(info.Env(), metrics.loop_count > 0);
   });
-  Define(exports, "flush", [](Info) {
-    if (this_loop) this_loop->Flush();
+  Define(exports, "flush", [](Info info) {
+    if (this_loop) this_loop->Flush(Flag(info[0]));
   });
   Define(exports, "mark", [](Info info) {
     if (this_loop) this_loop->Mark(info[0].As<Napi::String>().Utf8Value());

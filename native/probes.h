@@ -32,7 +32,8 @@ class ProbeHost {
   // A drain that ends now. `partial` means that it began before `start_ticks`.
   virtual void RecordDrain(DrainQueue queue, uint64_t start_ticks, bool partial) = 0;
   // Does the work that the watchdog has left for the loop's thread. Runs no JavaScript.
-  virtual void Service() = 0;
+  // `is_prompt` is false if a native call may just have returned.
+  virtual void Service(bool is_prompt) = 0;
   // Does nothing unless the program's exit listeners have been called. Then it deletes the probes.
   virtual void EndAllTracers() = 0;
 

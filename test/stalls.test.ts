@@ -140,6 +140,14 @@ const VARIANTS: Array<[string, string, string, string, string, boolean]> = [
     false,
   ],
   [
+    'one large read',
+    'sync-io',
+    'timers',
+    'loadBlob',
+    "fs.writeFileSync('blob', ''); fs.truncateSync('blob', 4e8); function loadBlob() { fs.readFileSync('blob'); } later(() => { spin(25); loadBlob(); });",
+    false,
+  ],
+  [
     'Atomics.wait',
     'sync-io',
     'timers',

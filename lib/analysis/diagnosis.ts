@@ -19,6 +19,7 @@ export interface Diagnosis {
 
 export interface Suspect {
   phase: Phase;
+  ongoing: boolean;
   startNs: number;
   endNs: number;
   thresholdNs: number;
@@ -29,11 +30,18 @@ export interface Suspect {
 
 /** Running JavaScript serves an interrupt within microseconds. Later, it has left the native call that was to blame. */
 const TIMELY_NS = 0.15 * MS;
+const SAMPLE_NS = 10 * MS;
 
 /** The stacks that can be trusted to show what ran between two moments. */
 export function trustedStacks({ evidence, stacks }: Suspect, fromNs: number, toNs: number): Stack[] {
   const isWithin = (item: { timeNs: number }): boolean => item.timeNs >= fromNs && item.timeNs <= toNs;
-  const samples = evidence.samples.filter(isWithin).map(({ stack }) => stacks.resolve(stack));
+  const samples = evidence.samples.filter(isWithin).flatMap(({ timeNs, stack }, index, all) => {
+    // A system call that signals cannot interrupt is sampled once, as it returns, for all of its time.
+    const sinceNs = all[index - 1]?.timeNs ?? fromNs;
+    const followsCall = stack.file === '' && timeNs - sinceNs > 3 * SAMPLE_NS;
+    const count = followsCall ? Math.min(1000, Math.ceil(ownTimeNs(evidence, sinceNs, timeNs) / SAMPLE_NS)) : 1;
+    return Array<Stack>(Math.max(1, count)).fill(stacks.resolve(stack));
+  });
   const probes = evidence.probes.filter(isWithin);
   const timely = probes.filter((probe) => probe.movedNs <= TIMELY_NS);
   // A profile may not have been harvested yet, as in a hang.
@@ -114,7 +122,11 @@ export function diagnose(suspect: Suspect): Diagnosis {
   const weighted = (cause === 'gc' ? trustedStacks(suspect, startNs, endNs) : stacks).map(
     (stack): WeightedStack => ({ stack, weight: 1 }),
   );
-  const { culprit, stack } = blame(weighted, cause !== 'long-callback' && cause !== 'sync-io');
+  const isOnePiece = cause === 'long-callback' || cause === 'sync-io';
+  // A few samples from one end of a stall say nothing of the rest. A hang's come later.
+  const expected = Math.min(200, ownTimeNs(evidence, activity.fromNs, activity.toNs) / SAMPLE_NS);
+  const isThin = isOnePiece && !suspect.ongoing && stacks.length < expected / 4;
+  const { culprit, stack } = blame(isThin ? [] : weighted, !isOnePiece);
   const isCounted = cause === activity.kind && activity.count > 0;
   return {
     cause,

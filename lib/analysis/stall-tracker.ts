@@ -143,7 +143,7 @@ export class StallTracker {
     const hasProbes = (flags & Flag.probes) !== 0;
     const split = splitTime(evidence, startNs, endNs, hasProbes);
     const phase = PHASES[stretch.phase];
-    const suspect: Suspect = { phase, startNs, endNs, thresholdNs, split, evidence, stacks: context.stacks };
+    const suspect: Suspect = { phase, ongoing, startNs, endNs, thresholdNs, split, evidence, stacks: context.stacks };
     const diagnosis: Diagnosis = hasProbes ? diagnose(suspect) : { cause: 'unknown', stack: [] };
     const id = this.announced?.startNs === startNs ? this.announced.id : context.nextStallId++;
     const stall: StallEvent = {

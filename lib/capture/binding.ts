@@ -73,7 +73,7 @@ export interface Core {
   isMainThread(): boolean;
   hasPolled(): boolean;
   /** Seals this loop's chunk, so that every receiver has all that has happened. */
-  flush(): void;
+  flush(settleNow: boolean): void;
   mark(name: string): void;
   /** The time that has just passed was loopscope's own. */
   recordOverhead(durationNs: number): void;

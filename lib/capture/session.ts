@@ -134,9 +134,9 @@ export class Session implements Member {
     );
   }
 
-  /** Brings the file's queue and every receiver up to the present. */
-  flush(): void {
-    if (this.stoppedAtNs === undefined) this.core.flush();
+  /** Brings the file's queue and every receiver up to the present. Without `settleNow`, a fresh stall waits for its last samples. */
+  flush(settleNow = true): void {
+    if (this.stoppedAtNs === undefined) this.core.flush(settleNow);
     if (this.isDelivering) return; // Called from a listener: the delivery under way takes it up.
     this.isDelivering = true;
     const wasRunning = this.stoppedAtNs === undefined;
@@ -190,7 +190,7 @@ export class Session implements Member {
   }
 
   private onWake(): void {
-    if (this.receivers.size > 0) this.flush();
+    if (this.receivers.size > 0) this.flush(false);
     this.updateDelivery();
     this.reportFailure();
   }

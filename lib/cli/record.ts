@@ -4,11 +4,10 @@ import type { Command } from 'commander';
 import { TraceReader } from '../analysis/trace-reader';
 import { loadAddons } from '../capture/binding';
 import { LoopscopeError } from '../errors';
-import { reportOn } from '../report/summary';
 import { plainText } from '../report/terminal';
 import { formatReport } from '../report/text';
 import { passOn, runChild, withPreload } from './run-child';
-import { createTraceFile, type RecordingFlags, recordingSettings, withRecording } from './shared';
+import { createTraceFile, type RecordingFlags, recordingSettings, reportWithProgress, withRecording } from './shared';
 
 function isRunnable(path: string): boolean {
   try {
@@ -29,13 +28,17 @@ function checkCommand(command: string): void {
   throw new LoopscopeError(`cannot run ${command}: command not found, or not executable${hint}`);
 }
 
-function printReport(file: string): void {
+function printReport({ output: file, keep, keepSize }: RecordingFlags): void {
   const status = statSync(file, { throwIfNoEntry: false });
   if (status?.isFile() && status.size === 0) {
     rmSync(file);
-    throw new LoopscopeError('nothing was recorded: the command ran no Node process, or cleared NODE_OPTIONS');
+    const why =
+      (keep ?? keepSize)
+        ? 'there was no stall, no request and no orderly exit for the flight recorder to write on'
+        : 'the command ran no Node process, or cleared NODE_OPTIONS';
+    throw new LoopscopeError(`nothing was recorded: ${why}`);
   }
-  const report = formatReport(reportOn(new TraceReader(file)), process.stderr);
+  const report = formatReport(reportWithProgress(new TraceReader(file)), process.stderr);
   process.stderr.write(`\n${report}\nThe trace is in ${plainText(file)}\n`);
 }
 
@@ -47,7 +50,7 @@ async function record([command, ...args]: string[], flags: RecordingFlags): Prom
   createTraceFile(flags.output);
   passOn(await runChild(command, args, { ...variables, NODE_OPTIONS: withPreload(require.resolve('../register')) }));
   try {
-    printReport(flags.output);
+    printReport(flags);
   } catch (error) {
     // The exit code is the command's, whatever became of the trace.
     if (!(error instanceof LoopscopeError)) throw error;

@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
-import { reportOn } from '../report/summary';
 import { formatReport } from '../report/text';
-import { openSelection, type SelectionFlags, withSelection } from './shared';
+import { openSelection, reportWithProgress, type SelectionFlags, withSelection } from './shared';
 
 export function addReportCommand(program: Command): void {
   withSelection(program.command('report'))
@@ -9,7 +8,7 @@ export function addReportCommand(program: Command): void {
     .argument('<file>', 'a trace')
     .option('--json', 'print JSON')
     .action((file: string, flags: SelectionFlags & { json?: boolean }) => {
-      const report = reportOn(openSelection(file, flags));
+      const report = reportWithProgress(openSelection(file, flags));
       process.stdout.write(flags.json ? `${JSON.stringify(report, null, 2)}\n` : formatReport(report, process.stdout));
     });
 }

@@ -7,6 +7,9 @@ import { SETTINGS, type Setting } from '../capture/environment';
 import { checkOptions, type TraceOptions } from '../capture/options';
 import { describeFailure, LoopscopeError } from '../errors';
 import { holdsSomethingElse } from '../format/foreign-file';
+import { Summary } from '../report/summary';
+import type { Report } from '../report/types';
+import { runWithProgress } from './progress';
 
 export interface SelectionFlags {
   from?: string;
@@ -28,6 +31,12 @@ export function withSelection(command: Command): Command {
 
 export function openSelection(file: string, { from, to, pid }: SelectionFlags): TraceReader {
   return new TraceReader(file, { from, to, pid });
+}
+
+export function reportWithProgress(reader: TraceReader): Report {
+  const summary = new Summary();
+  runWithProgress('Reading', reader.read(summary));
+  return summary.report(reader);
 }
 
 /** Throws if writing to `output` would destroy `input`, under any of its names. */

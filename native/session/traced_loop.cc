@@ -91,6 +91,8 @@ void TracedLoop::BeginRecording(const TracerOptions& options, uint64_t now_ns) {
 
 void TracedLoop::Stop(const std::shared_ptr<Subscription>& subscription, StreamEnd end) {
   if (!subscription->is_active) return;
+  // Stopping the profiler also brings in the samples that are on their way.
+  if (probes_ && subscriptions_.size() == 1) probes_->Configure(false, false);
   DoChores();
   Collector& collector = Collector::Get();
   std::unique_ptr<Probes> finished_probes;  // Deleted last, outside the mutex.
@@ -145,12 +147,12 @@ void TracedLoop::ConfigureProbes(const TracerOptions* joining) {
 #endif
 }
 
-void TracedLoop::Flush() {
+void TracedLoop::Flush(bool settle_now) {
   if (!recording_) return;
   Collector& collector = Collector::Get();
   auto lock = collector.Lock();
   collector.CatchUp(*this);
-  if (recording_->settle_wanted_ns > recording_->settled_ns) {
+  if (recording_->settle_wanted_ns > recording_->settled_ns && (settle_now || !AwaitsSamples())) {
     lock.unlock();
     Settle();
     lock.lock();
@@ -173,7 +175,7 @@ void TracedLoop::EnterScript(bool is_final) {
   if (was_final && !is_final) markers_->Start(recording_->log);
   if (!is_final) return markers_->ExpectRun();
   markers_->Stop();
-  DoChores();
+  RecordHandles();
 }
 
 void TracedLoop::BeginTickDrain() {
@@ -192,15 +194,12 @@ void TracedLoop::Visit(const Timebase& timebase, uint64_t due_ns) {
   const uint64_t stall_end_ns = state.watchdog.measured_until_ns();
   if (state.settle_wanted_ns.exchange(stall_end_ns) != stall_end_ns) {
     state.settle_asked_ns = now_ns;
-    if (is_profiling_) {
-      probes_->RequestService();
-    } else {
-      Settle();
-    }
+    if (!is_profiling_) Settle();
   } else if (stall_end_ns > state.settled_ns && state.encoder.asleep() && now_ns > state.settle_asked_ns + 300 * kMs) {
     state.settle_asked_ns = now_ns;
     uv_async_send(&wake_);
   }
+  if (is_profiling_ && stall_end_ns > state.settled_ns) probes_->RequestService();
   if (probes_ && !state.encoder.asleep() && now_ns > state.chores_asked_ns + kChoresNs) {
     state.chores_asked_ns = now_ns;
     probes_->RequestService();
@@ -251,7 +250,7 @@ void TracedLoop::WakeReceivers(bool pool_has_news) {
 void TracedLoop::OnWake() {
   if (!recording_) return;
   recording_->wakes++;
-  Service();
+  Service(false);
   // A listener may stop any tracer, and with it the function that is being called.
   for (const auto& subscription : std::vector(subscriptions_)) {
     if (const auto on_wake = subscription->on_wake) on_wake();
@@ -271,9 +270,17 @@ void TracedLoop::RecordDrain(DrainQueue queue, uint64_t start_ticks, bool partia
                       PhaseLog::Word(Code::kDrainEnd, Ticks()));
 }
 
-void TracedLoop::Service() {
+// A sample takes up to one interval to reach a profile, and a harvest before then loses it. A long
+// system call has just one sample, taken as it returns, which is often the very end of its stall.
+bool TracedLoop::AwaitsSamples() const {
+  return is_profiling_ && uv_hrtime() < recording_->settle_wanted_ns + 15 * kMs;
+}
+
+void TracedLoop::Service(bool is_prompt) {
   if (!recording_) return;
-  if (probes_ && !recording_->watchdog.is_watching()) probes_->EndWatch();
+  const bool is_watched = recording_->watchdog.is_watching();
+  if (probes_ && !is_watched) probes_->EndWatch();
+  if ((is_watched && !is_prompt) || AwaitsSamples()) return;
   if (recording_->settle_wanted_ns > recording_->settled_ns) {
     Settle();
   } else if (uv_hrtime() > recording_->chores_done_ns + kChoresNs / 2) {
@@ -297,8 +304,10 @@ void TracedLoop::DoChores() {
   } else if (is_profiling_) {
     probes_->HarvestProfile();
   }
-  Record({Tag::kHandles, recording_->chores_done_ns, {}, DescribeLiveHandles(loop_)});
+  RecordHandles();
 }
+
+void TracedLoop::RecordHandles() { Record({Tag::kHandles, uv_hrtime(), {}, DescribeLiveHandles(loop_)}); }
 
 std::optional<bool> TracedLoop::JavaScriptIsRunning() {
   if (!probes_) return std::nullopt;

@@ -56,8 +56,8 @@ class TracedLoop final : public ProbeHost, public MarkerHost {
   std::shared_ptr<Subscription> Start(const TracerOptions& options, const FileOptions* file,
                                       const ProbeFactory* factory, int& error);
   void Stop(const std::shared_ptr<Subscription>& subscription, StreamEnd end);
-  // Brings every receiver up to the present.
-  void Flush();
+  // Brings every receiver up to the present. With `settle_now`, even a stall that has only just ended.
+  void Flush(bool settle_now);
 
   Code phase() const { return recording_ ? recording_->log.phase() : Code::kUnknown; }
   void Mark(std::string_view name);
@@ -80,7 +80,7 @@ class TracedLoop final : public ProbeHost, public MarkerHost {
   uint64_t RunningNs() override { return clock_.RunningNs().value_or(0); }
   CpuUsage Usage() override { return clock_.Read().value_or(CpuUsage{}); }
   void RecordDrain(DrainQueue queue, uint64_t start_ticks, bool partial) override;
-  void Service() override;
+  void Service(bool is_prompt) override;
   void EndAllTracers() override;
   std::optional<bool> JavaScriptIsRunning() override;
   void OnLongSleep() override { DoChores(); }
@@ -91,7 +91,9 @@ class TracedLoop final : public ProbeHost, public MarkerHost {
   void EndRecording();
   void ConfigureProbes(const TracerOptions* joining);
   void Settle();
+  bool AwaitsSamples() const;
   void DoChores();
+  void RecordHandles();
   void OnWake();
 
   uv_loop_t* const loop_;

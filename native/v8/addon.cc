@@ -51,7 +51,9 @@ class V8Probes final : public Probes {
   }
 
   void RequestService() override {
-    if (!service_is_asked_.exchange(true)) Interrupt<&V8Probes::Service>();
+    if (service_asked_ns_ != 0) return;
+    service_asked_ns_ = uv_hrtime();
+    Interrupt<&V8Probes::Service>();
   }
 
   void RescueProfile() override {
@@ -116,8 +118,8 @@ class V8Probes final : public Probes {
   }
 
   void Service() {
-    service_is_asked_ = false;
-    host_.Service();
+    constexpr uint64_t kPromptNs = 5'000'000;
+    host_.Service(uv_hrtime() - service_asked_ns_.exchange(0) < kPromptNs);
   }
 
   // V8 serves an interrupt only while JavaScript runs, so a late one shows some other function
@@ -210,7 +212,7 @@ class V8Probes final : public Probes {
 
   std::atomic<uint64_t> asked_ns_ = 0;  // 0 unless a probe is outstanding.
   CpuUsage usage_when_asked_;           // Handed over by `asked_ns_`.
-  std::atomic<bool> service_is_asked_ = false;
+  std::atomic<uint64_t> service_asked_ns_ = 0;
   std::mutex profiler_mutex_;  // Held to change the pointer, and to use it from another thread.
   std::unique_ptr<Profiler> profiler_;
 };
