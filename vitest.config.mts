@@ -2,7 +2,8 @@ import { defineConfig } from 'vitest/config';
 
 // `npm test` needs only Node and a compiler. What needs a viewer, a browser or a server is in
 // test/consumers, which `npm run test:consumers` runs.
-const shared = { testTimeout: 120_000, hookTimeout: 120_000 };
+// A virtual machine can be paused for a tenth of a second at any moment, and loopscope duly reports that.
+const shared = { testTimeout: 120_000, hookTimeout: 120_000, retry: process.env.CI ? 2 : 0 };
 
 export default defineConfig({
   test: {

@@ -6,12 +6,13 @@ import { printTable, printTargets, show, type Target } from './support/figures';
 
 const DATADOG = '@datadog/native-metrics';
 const major = Number.parseInt(process.versions.node, 10);
-const [rounds = '40', ...chosen] = process.argv.slice(2);
+const [rounds = '30', ...chosen] = process.argv.slice(2);
 
 /** Those whose costs are within the noise get all of the rounds, and the dear ones a fifth. */
 const CLOSE_RIVALS: readonly ToolName[] = ['loopscope', 'loopscope, profiler on', DATADOG];
 
 function runsHere(tool: ToolName): boolean {
+  if (tool.startsWith('loopscope/')) return false; // bench/metrics.ts has these.
   if (tool === 'monitorEventLoopDelay, per iteration') return major >= 26;
   return tool !== '@newrelic/native-metrics' || major <= 24; // It ships no later binary.
 }

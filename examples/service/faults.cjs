@@ -8,7 +8,7 @@ module.exports = {
   'busy-loop': () =>
     function findDuplicateOrders() {
       let duplicates = 0;
-      for (let left = 0; left < 10_000; left++) {
+      for (let left = 0; left < 14_000; left++) {
         for (let right = 0; right < left; right++) duplicates += (left * 7919) % 100_003 === (right * 7919) % 100_003;
       }
       return duplicates;
@@ -53,7 +53,7 @@ module.exports = {
 
   promises: () =>
     async function waitForLock() {
-      for (let attempt = 0; attempt < 1_000_000; attempt++) await Promise.resolve(Date.now());
+      for (let attempt = 0; attempt < 2_500_000; attempt++) await Promise.resolve(Date.now());
     },
 
   ticks: () =>
@@ -68,7 +68,7 @@ module.exports = {
 
   // Run with --expose-gc.
   gc: () => {
-    const cache = Array.from({ length: 1_500_000 }, (_, id) => ({ id, customer: `customer-${id % 977}` }));
+    const cache = Array.from({ length: 3_000_000 }, (_, id) => ({ id, customer: `customer-${id % 977}` }));
     return function trimCache() {
       cache.pop();
       globalThis.gc();

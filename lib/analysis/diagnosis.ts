@@ -8,6 +8,7 @@ import { isRuntime } from './frames';
 import type { Stack } from './observer';
 import type { StackResolver } from './stack-resolver';
 import { ownTimeNs, splitTime, type TimeSplit } from './time-split';
+import { SAMPLE_NS, trustedStacks } from './trusted-stacks';
 
 export interface Diagnosis {
   cause: StallCause;
@@ -26,35 +27,6 @@ export interface Suspect {
   split: TimeSplit;
   evidence: Evidence;
   stacks: StackResolver;
-}
-
-/** Running JavaScript serves an interrupt within microseconds. Later, it has left the native call that was to blame. */
-const TIMELY_NS = 0.15 * MS;
-const SAMPLE_NS = 10 * MS;
-
-/** The stacks that can be trusted to show what ran between two moments. */
-export function trustedStacks({ evidence, stacks }: Suspect, fromNs: number, toNs: number): Stack[] {
-  const isWithin = (item: { timeNs: number }): boolean => item.timeNs >= fromNs && item.timeNs <= toNs;
-  const samples = evidence.samples.filter(isWithin).flatMap(({ timeNs, stack }, index, all) => {
-    // A system call that signals cannot interrupt is sampled once, as it returns, for all of its time.
-    const sinceNs = all[index - 1]?.timeNs ?? fromNs;
-    const followsCall = stack.file === '' && timeNs - sinceNs > 3 * SAMPLE_NS;
-    const count = followsCall ? Math.min(1000, Math.ceil(ownTimeNs(evidence, sinceNs, timeNs) / SAMPLE_NS)) : 1;
-    return Array<Stack>(Math.max(1, count)).fill(stacks.resolve(stack));
-  });
-  const probes = evidence.probes.filter(isWithin);
-  const timely = probes.filter((probe) => probe.movedNs <= TIMELY_NS);
-  // A profile may not have been harvested yet, as in a hang.
-  if (samples.length > 0 && samples.length * 3 >= timely.length) return samples;
-  // Probes miss native calls, so they count only if they saw most of the time.
-  const unseenNs = Math.max(0, toNs - (probes.at(-1)?.timeNs ?? fromNs) - 10 * MS - (toNs - fromNs) / 32);
-  const lateNs = probes.reduce(
-    (sum, probe) => sum + (probe.movedNs > TIMELY_NS ? Math.min(probe.movedNs, probe.timeNs - fromNs) : 0),
-    0,
-  );
-  const missedNs = lateNs + unseenNs - totalWithin(evidence.pauses, fromNs, toNs);
-  if (timely.length * 3 < probes.length || missedNs > (toNs - fromNs) / 2) return samples;
-  return timely.flatMap(({ stack }) => (stack ? [stacks.resolve(stack)] : []));
 }
 
 /** Cached files are read on the CPU, so being blocked is not the only sign of synchronous I/O. */

@@ -2,11 +2,12 @@ import { GC_KINDS, type GcEvent, type MicrotasksEvent, PHASES, type StallEvent }
 import { Flag, type Note, Tag } from '../format/records';
 import { SECOND } from '../units';
 import { overlapNs, type TraceContext, touches } from './context';
-import { type Diagnosis, diagnose, type Suspect, trustedStacks } from './diagnosis';
+import { type Diagnosis, diagnose, type Suspect } from './diagnosis';
 import { Evidence, keepPause, keepSample, totalWithin } from './evidence';
 import type { LoopInfo, LoopObserver } from './observer';
 import { isStartup, type Youth } from './startup';
 import { splitTime } from './time-split';
+import { trustedStacks } from './trusted-stacks';
 
 /** A busy stretch of at least the threshold. */
 export interface LongStretch {

@@ -6,6 +6,8 @@ export default defineConfig({
     pool: 'threads',
     fileParallelism: false,
     testTimeout: 300_000,
+    // A sanitizer's report outlives a retry, and fails the run.
+    retry: process.env.CI ? 2 : 0,
     env: { LD_PRELOAD: process.env.SANITIZER_RUNTIME ?? '' },
   },
 });

@@ -33,12 +33,18 @@ export function project(files: Record<string, string> = {}) {
   return folder;
 }
 
+/** A condition that throws, as on a trace with no chunk yet, is not true yet. */
 export async function until<Value>(condition: () => Value | Promise<Value>, limitMs = 30_000) {
+  let cause: unknown;
   for (const deadline = Date.now() + limitMs; Date.now() < deadline; await sleep(20)) {
-    const value = await condition();
-    if (value) return value;
+    try {
+      const value = await condition();
+      if (value) return value;
+    } catch (error) {
+      cause = error;
+    }
   }
-  throw new Error(`never came true: ${condition}`);
+  throw new Error(`never came true: ${condition}`, { cause });
 }
 
 /** Starts Node. `env` is added to ours. */

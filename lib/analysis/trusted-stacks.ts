@@ -1,0 +1,63 @@
+// Chooses between the two witnesses of a stall. The profiler sees into native calls, but can charge
+// an inlined function to its caller. Probes see every frame, but only while JavaScript runs.
+import { MS } from '../units';
+import { blame } from './culprit';
+import { type Evidence, totalWithin } from './evidence';
+import type { Stack } from './observer';
+import type { StackResolver } from './stack-resolver';
+import { ownTimeNs } from './time-split';
+
+interface Witnesses {
+  evidence: Evidence;
+  stacks: StackResolver;
+}
+
+export const SAMPLE_NS = 10 * MS;
+/** Running JavaScript serves an interrupt within microseconds. Later, it has left the native call that was to blame. */
+const TIMELY_NS = 0.15 * MS;
+
+function sampled({ evidence, stacks }: Witnesses, fromNs: number, toNs: number): Stack[] {
+  const samples = evidence.samples.filter(({ timeNs }) => timeNs >= fromNs && timeNs <= toNs);
+  return samples.flatMap(({ timeNs, stack }, index) => {
+    // A system call that signals cannot interrupt is sampled once, as it returns, for all of its time.
+    const sinceNs = samples[index - 1]?.timeNs ?? fromNs;
+    const followsCall = stack.file === '' && timeNs - sinceNs > 3 * SAMPLE_NS;
+    const count = followsCall ? Math.min(1000, Math.ceil(ownTimeNs(evidence, sinceNs, timeNs) / SAMPLE_NS)) : 1;
+    return Array<Stack>(Math.max(1, count)).fill(stacks.resolve(stack));
+  });
+}
+
+/** None unless the probes saw most of the time. */
+function probed({ evidence, stacks }: Witnesses, fromNs: number, toNs: number): Stack[] {
+  const probes = evidence.probes.filter(({ timeNs }) => timeNs >= fromNs && timeNs <= toNs);
+  const timely = probes.filter((probe) => probe.movedNs <= TIMELY_NS);
+  const unseenNs = Math.max(0, toNs - (probes.at(-1)?.timeNs ?? fromNs) - 10 * MS - (toNs - fromNs) / 32);
+  const lateNs = probes.reduce(
+    (sum, probe) => sum + (probe.movedNs > TIMELY_NS ? Math.min(probe.movedNs, probe.timeNs - fromNs) : 0),
+    0,
+  );
+  const missedNs = lateNs + unseenNs - totalWithin(evidence.pauses, fromNs, toNs);
+  if (timely.length * 3 < probes.length || missedNs > (toNs - fromNs) / 2) return [];
+  return timely.flatMap(({ stack }) => (stack ? [stacks.resolve(stack)] : []));
+}
+
+/** Whether the probes found the time in a function that the samples' culprit calls. */
+function seeDeeper(probes: readonly Stack[], samples: readonly Stack[]): boolean {
+  const [inner, outer] = [probes, samples].map((stacks) =>
+    blame(
+      stacks.map((stack) => ({ stack, weight: 1 })),
+      false,
+    ),
+  );
+  const depthOf = (frame: typeof inner.culprit): number =>
+    inner.stack.findIndex((each) => each.function === frame?.function && each.file === frame.file);
+  return inner.culprit !== undefined && depthOf(outer.culprit) > depthOf(inner.culprit);
+}
+
+/** The stacks that can be trusted to show what ran between two moments. */
+export function trustedStacks(witnesses: Witnesses, fromNs: number, toNs: number): Stack[] {
+  const samples = sampled(witnesses, fromNs, toNs);
+  const probes = probed(witnesses, fromNs, toNs);
+  // A profile may not have been harvested yet, as in a hang.
+  return samples.length * 3 < probes.length || (probes.length >= 3 && seeDeeper(probes, samples)) ? probes : samples;
+}
