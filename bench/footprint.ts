@@ -1,6 +1,6 @@
 // What tracing costs apart from each event: starting, memory, an idle process, and live delivery.
 import { execFileSync } from 'node:child_process';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type Figure, figureOf, printTargets, show, type Target } from './support/figures';
@@ -12,7 +12,8 @@ const cwd = mkdtempSync(join(tmpdir(), 'loopscope-bench-'));
 /** Runs a program in a new process, and gives what it passed to `done`. */
 function run<Result = number>(source: string): Result {
   const program = `const done = (value) => { require('node:fs').writeSync(1, JSON.stringify(value)); process.exit(); }; ${source}`;
-  return JSON.parse(execFileSync(process.execPath, ['-'], { cwd, input: program, encoding: 'utf8' }));
+  writeFileSync(join(cwd, 'main.cjs'), program);
+  return JSON.parse(execFileSync(process.execPath, ['main.cjs'], { cwd, encoding: 'utf8' }));
 }
 
 const repeat = (count: number, measure: () => number): Figure => figureOf(Array.from({ length: count }, measure));

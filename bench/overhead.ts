@@ -8,7 +8,7 @@ const DATADOG = '@datadog/native-metrics';
 const major = Number.parseInt(process.versions.node, 10);
 const [rounds = '30', ...chosen] = process.argv.slice(2);
 
-/** Those whose costs are within the noise get all of the rounds, and the dear ones a fifth. */
+/** Those whose costs are within the noise get all of the rounds, and the dear ones a third. */
 const CLOSE_RIVALS: readonly ToolName[] = ['loopscope', 'loopscope, profiler on', DATADOG];
 
 function runsHere(tool: ToolName): boolean {
@@ -71,7 +71,7 @@ function targetsOf(workload: WorkloadName, results: Results): Target[] {
 async function main(): Promise<void> {
   const tools = (Object.keys(TOOLS) as ToolName[]).filter(runsHere);
   const plan = new Map(
-    tools.map((tool) => [tool, CLOSE_RIVALS.includes(tool) ? Number(rounds) : Math.ceil(Number(rounds) / 5)]),
+    tools.map((tool) => [tool, CLOSE_RIVALS.includes(tool) ? Number(rounds) : Math.ceil(Number(rounds) / 3)]),
   );
   const workloads = (chosen.length > 0 ? chosen : Object.keys(WORKLOADS)) as WorkloadName[];
   const all: Array<[WorkloadName, Results]> = [];

@@ -2,7 +2,7 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { TOOLS, type ToolName, TRACE_FILE } from './tools';
+import { TOOLS, type ToolName, TRACE_FILE, windowMsOf } from './tools';
 import { type Meter, WORKLOADS, type WorkloadName } from './workloads';
 
 /** Each for one unit of work. */
@@ -24,7 +24,6 @@ export interface FileFacts {
   lostEvents: number;
 }
 
-const WINDOW_MS = 100;
 const { threadCpuNs }: { threadCpuNs(): number } = require(join(__dirname, '../../out/addons/test_addon.node'));
 const [workload, tool] = process.argv.slice(2) as [WorkloadName, ToolName];
 const meter: Meter = { isRunning: false, units: 0 };
@@ -42,7 +41,7 @@ function readClocks(): Cost & { units: number } {
 async function measure(settleMs: number): Promise<Cost> {
   await sleep(settleMs);
   const before = readClocks();
-  await sleep(WINDOW_MS);
+  await sleep(windowMsOf(tool));
   const after = readClocks();
   const perUnit = (key: keyof Cost): number => (after[key] - before[key]) / (after.units - before.units);
   return { threadNs: perUnit('threadNs'), processNs: perUnit('processNs'), wallNs: perUnit('wallNs') };

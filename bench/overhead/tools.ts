@@ -10,6 +10,11 @@ type Stop = () => unknown;
 
 export const TRACE_FILE = 'bench.loopscope';
 
+const SCRAPE_MS = 500;
+
+/** How long each measurement lasts. */
+export const windowMsOf = (tool: ToolName): number => (tool.startsWith('loopscope/') ? SCRAPE_MS : 100);
+
 function loopscope(options: TraceOptions): Stop {
   const tracer = trace({ file: TRACE_FILE, ...options });
   return () => tracer.stop();
@@ -21,9 +26,9 @@ function delayHistogram(options: object): Stop {
   return () => histogram.disable();
 }
 
-/** Metrics are decoded when they are read, so they are read often enough for all of that to be in the measured window. */
+/** Metrics are decoded when they are read, so they are read once in every measured window. */
 function readOften(collection: { stop(): void }, read: () => unknown): Stop {
-  const timer = setInterval(read, 50);
+  const timer = setInterval(read, SCRAPE_MS);
   return () => {
     clearInterval(timer);
     collection.stop();

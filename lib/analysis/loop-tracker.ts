@@ -54,7 +54,14 @@ export class LoopTracker implements LoopSink {
       this.longestPhase = phase;
     }
     // Time outside the loop is a stretch of its own.
-    if (next === POLL || next <= SCRIPT || phase === SCRIPT) this.endStretch(endNs, next === CUT_SHORT);
+    if (next !== POLL && next > SCRIPT && phase !== SCRIPT) return;
+    const { stretchStartNs } = this;
+    const isOrdinary =
+      endNs - stretchStartNs < this.info.stallThresholdNs && stretchStartNs >= this.fromNs && endNs < this.toNs;
+    if (isOrdinary && !youth?.isFirstStretch) this.observer.delay?.(stretchStartNs, endNs - stretchStartNs);
+    else this.reportStretch(endNs, next === CUT_SHORT);
+    this.stretchStartNs = endNs;
+    this.longestNs = -1;
   }
 
   private reportClipped(phase: number, startNs: number, endNs: number, waitNs: number): void {
@@ -69,7 +76,7 @@ export class LoopTracker implements LoopSink {
       );
   }
 
-  private endStretch(endNs: number, ongoing: boolean): void {
+  private reportStretch(endNs: number, ongoing: boolean): void {
     const { youth } = this;
     const startNs = Math.min(this.stretchStartNs, endNs); // A forged chunk can run backwards.
     if (endNs - startNs >= this.info.stallThresholdNs) {
@@ -81,8 +88,6 @@ export class LoopTracker implements LoopSink {
       else this.observer.delay?.(fromNs, durationNs);
     }
     if (youth) youth.isFirstStretch = false;
-    this.stretchStartNs = endNs;
-    this.longestNs = -1;
   }
 
   note(note: Note): void {
@@ -102,7 +107,8 @@ export class LoopTracker implements LoopSink {
   }
 
   lost(count: number, startNs: number, durationNs: number): void {
-    if (startNs > this.stretchStartNs) this.endStretch(startNs, false);
+    if (startNs > this.stretchStartNs) this.reportStretch(startNs, false);
+    this.longestNs = -1;
     this.stretchStartNs = startNs + durationNs;
     this.reportLost(count, startNs, durationNs);
   }

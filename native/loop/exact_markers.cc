@@ -123,7 +123,8 @@ class alignas(64) ExactMarkers final : public Markers {
     }
     poll_is_next_ = false;
     log_->Enter(Code::kPoll);
-    const int count = epoll_hook.next<EpollWait>()(fd, events, capacity, timeout_ms, mask);
+    // The mask only keeps the profiler's signal from ending a sleep, and the kernel is slow to swap it.
+    const int count = epoll_hook.next<EpollWait>()(fd, events, capacity, timeout_ms, nullptr);
     if (count <= 0) [[likely]] {
       log_->Enter(Code::kCheck);
     } else {
@@ -141,6 +142,7 @@ class alignas(64) ExactMarkers final : public Markers {
     // An embedder has stopped the idle handles between two runs.
     if (is_ours && std::exchange(poll_is_next_, false)) OnPrepareLast();
     if (timeout_ms != 0 && is_ours && polling_) return Sleep(events, capacity, timeout_ms, mask);
+    if (timeout_ms == 0 && is_ours) mask = nullptr;
     const int count = epoll_hook.next<EpollWait>()(fd, events, capacity, timeout_ms, mask);
     if (count > 0 && is_ours && polling_) OnEvents();
     return count;

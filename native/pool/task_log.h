@@ -21,6 +21,9 @@ class TaskLog {
         return;
       }
     } while (!head_.compare_exchange_weak(position, position + 1, std::memory_order_relaxed));
+#ifdef __GNUC__
+    __builtin_prefetch(&slots_[(position + 4) % kSlots], 1);
+#endif
     Slot& slot = slots_[position % kSlots];
     slot.task = {stamps, callback_ticks};
     slot.thread_id = thread_id;
