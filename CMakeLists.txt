@@ -8,11 +8,15 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# cmake-js adds it only for packages that do without Node's own headers.
+execute_process(COMMAND node -p "path.dirname(require.resolve('node-addon-api'))" WORKING_DIRECTORY ${CMAKE_SOURCE_DIR}
+  OUTPUT_VARIABLE ADDON_API_DIR OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+
 function(add_addon name)
   add_library(${name} SHARED ${ARGN} ${CMAKE_JS_SRC})
   set_target_properties(${name} PROPERTIES PREFIX "" SUFFIX ".node")
   target_include_directories(${name} PRIVATE native)
-  target_include_directories(${name} SYSTEM PRIVATE ${CMAKE_JS_INC})
+  target_include_directories(${name} SYSTEM PRIVATE ${CMAKE_JS_INC} ${ADDON_API_DIR})
   target_compile_definitions(${name} PRIVATE
     NAPI_VERSION=9 NAPI_DISABLE_CPP_EXCEPTIONS NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
   target_link_libraries(${name} PRIVATE ${CMAKE_JS_LIB} ${CMAKE_DL_LIBS})

@@ -75,7 +75,10 @@ function causeOf(suspect: Suspect, activity: Activity, stacks: readonly Stack[])
   if (isGarbageCollection(suspect)) return 'gc';
   const { blockedNs = 0, descheduledNs = 0 } = suspect.split;
   const ownNs = Math.min(suspect.endNs - suspect.startNs - descheduledNs, activity.toNs - activity.fromNs);
-  if (blockedNs >= ownNs / 2 || stacks.filter(isInSyncIo).length * 2 > stacks.length) return 'sync-io';
+  // Time that a virtual machine's host takes also looks like blocking, so callbacks seen running must not get the blame.
+  const mayBlock =
+    activity.kind === 'long-callback' || stacks.filter((stack) => stack[0].file === '').length * 4 >= stacks.length;
+  if ((mayBlock && blockedNs >= ownNs / 2) || stacks.filter(isInSyncIo).length * 2 > stacks.length) return 'sync-io';
   return activity.kind;
 }
 

@@ -58,7 +58,8 @@ void Profiler::StopAll(const std::vector<v8::ProfilerId>& ids, uint64_t until_ns
   for (const v8::ProfilerId id : ids) {
     v8::CpuProfile* profile = profiler_->Stop(id);
     if (!profile) continue;
-    RecordSamples(*profile, until_ns);
+    // They cover the same time, and the last to stop has the most of it.
+    if (id == ids.back()) RecordSamples(*profile, until_ns);
     profile->Delete();
   }
   if (rescued_) std::exchange(rescued_, nullptr)->Delete();
