@@ -1,5 +1,6 @@
-// Chooses between the two witnesses of a stall. The profiler sees into native calls, but can charge
-// an inlined function to its caller. Probes see every frame, but only while JavaScript runs.
+// Chooses between the two witnesses of a stall. The profiler sees into native calls, but charges a
+// function to its caller when it is inlined or in a builtin with no frame. Probes see every frame,
+// but only while JavaScript runs.
 import { MS } from '../units';
 import { blame } from './culprit';
 import { type Evidence, totalWithin } from './evidence';
@@ -41,7 +42,7 @@ function probed({ evidence, stacks }: Witnesses, fromNs: number, toNs: number): 
   return timely.flatMap(({ stack }) => (stack ? [stacks.resolve(stack)] : []));
 }
 
-/** Whether the probes found the time in a function that the samples' culprit calls. */
+/** Whether the probes found the time in a function that the samples' culprit calls, or where those name none. */
 function seeDeeper(probes: readonly Stack[], samples: readonly Stack[]): boolean {
   const [inner, outer] = [probes, samples].map((stacks) =>
     blame(
@@ -51,7 +52,8 @@ function seeDeeper(probes: readonly Stack[], samples: readonly Stack[]): boolean
   );
   const depthOf = (frame: typeof inner.culprit): number =>
     inner.stack.findIndex((each) => each.function === frame?.function && each.file === frame.file);
-  return inner.culprit !== undefined && depthOf(outer.culprit) > depthOf(inner.culprit);
+  if (!inner.culprit) return false;
+  return !outer.culprit || depthOf(outer.culprit) > depthOf(inner.culprit);
 }
 
 /** The stacks that can be trusted to show what ran between two moments. */
