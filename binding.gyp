@@ -4,6 +4,6 @@
   "variables": {"with_tests%": "false"},
   "conditions": [
     ["with_tests=='true'", {"targets": [{"target_name": "test_addon", "sources": ["test/addon/test_addon.cc"]}]}],
-    ["with_tests=='true' and OS=='linux'", {"targets": [{"target_name": "slow_dns", "sources": ["test/addon/slow_dns.cc"]}]}]
+    ["with_tests=='true' and OS=='linux'", {"targets": [{"target_name": "system_faults", "sources": ["test/addon/system_faults.cc"]}]}]
   ]
 }

@@ -94,8 +94,8 @@ Napi::Object Describe(Napi::Env env, const std::shared_ptr<Subscription>& subscr
     object.Set("file", file);
   }
   Define(object, "pool", [subscription](Info info) { return PoolState(info.Env(), *subscription); });
-  Define(object, "stop", [subscription](Info) {
-    if (this_loop) this_loop->Stop(subscription, StreamEnd::kStop);
+  Define(object, "stop", [subscription](Info info) {
+    if (this_loop) this_loop->Stop(subscription, Flag(info[0]) ? StreamEnd::kDetach : StreamEnd::kStop);
   });
   Define(object, "setDelivery", [subscription](Info info) {
     const auto delivery = static_cast<Delivery>(Count(info[0]));

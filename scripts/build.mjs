@@ -33,7 +33,7 @@ async function buildAddons() {
   const products = {
     ...Object.fromEntries(Object.entries(ADDON_FILES).map(([target, file]) => [target, join(folder, file)])),
     test_addon: 'out/addons/test_addon.node',
-    ...(process.platform === 'linux' && { slow_dns: 'out/addons/slow_dns.node' }),
+    ...(process.platform === 'linux' && { system_faults: 'out/addons/system_faults.node' }),
   };
   if (
     !isStale(Object.values(products), [...filesIn('native'), ...filesIn('test/addon'), 'binding.gyp', 'CMakeLists.txt'])

@@ -97,7 +97,11 @@ describe.concurrent('attach', () => {
       stderr: expect.stringContaining('still in a stall; tracing has stopped'),
     });
     const report = reportOf(app.trace);
-    expect(report).toMatchObject({ startup: [], findings: [{ phase: 'script', culprit: { function: 'hang' } }] });
+    expect(report).toMatchObject({
+      startup: [],
+      loops: [{ ended: 'detach' }],
+      findings: [{ phase: 'script', ongoing: true, culprit: { function: 'hang' } }],
+    });
     await expectLeftAlone(app.pid);
     writeFileSync(join(app.cwd, 'go'), '');
     await app.ask('1');

@@ -1,34 +1,8 @@
-import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { crc32 } from 'node:zlib';
+import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { HEADER_BYTES, readHeader } from '../lib/format/chunk';
-import { cli, MS, project, record } from './support/run';
+import { cat, onAnotherMachine } from './support/machines';
+import { cli, MS, record } from './support/run';
 import { eventsOf, reportOf } from './support/traces';
-
-/** The same run as another machine would have recorded it, `laterNs` later by the wall clock. */
-function onAnotherMachine(trace: Buffer, uptimeNs: bigint, laterNs: bigint, pid?: number) {
-  const bytes = Buffer.from(trace);
-  for (let at = 0; at < bytes.length; ) {
-    const header = readHeader(bytes, at);
-    bytes.writeBigUInt64LE(header.process ^ 1n, at + 16);
-    bytes.writeUInt32LE(pid ?? header.pid, at + 24);
-    [header.startNs, header.endNs, header.earliestNs].forEach((timeNs, index) => {
-      bytes.writeBigUInt64LE(timeNs + uptimeNs, at + 40 + 8 * index);
-    });
-    bytes.writeBigInt64LE(header.wallOffsetNs - uptimeNs + laterNs, at + 64);
-    bytes.writeUInt32LE((header.clockId ^ 1) >>> 0, at + 72);
-    bytes.writeUInt32LE(crc32(bytes.subarray(at, at + HEADER_BYTES - 4)), at + HEADER_BYTES - 4);
-    at += HEADER_BYTES + header.payloadBytes;
-  }
-  return bytes;
-}
-
-function cat(...traces: Buffer[]) {
-  const file = join(project(), 'fleet.loopscope');
-  writeFileSync(file, Buffer.concat(traces));
-  return file;
-}
 
 test('traces of two machines, joined in either order, read as one on the wall clock', async () => {
   const file = await record("setTimeout(() => spin(300), 20); fs.stat('.', () => {});");

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { evaluate, MS, node, project, ROOT, record, SLOW_DNS, TEST_ADDON } from './support/run';
+import { evaluate, MS, node, project, ROOT, record, SYSTEM_FAULTS, TEST_ADDON } from './support/run';
 import { eventsOf, ofType, reportOf } from './support/traces';
 
 /** `hold(n)` keeps n threads, or places in the queue, until `release()`. */
@@ -189,7 +189,7 @@ test('8 slow lookups are 2 running and 6 queued, explained by the DNS limit', as
     `const tracer = trace({ file: 'trace.loopscope' });
     (function resolveAll() { for (let n = 0; n < 8; n++) require('node:dns').lookup('slow.invalid', () => {}); })();
     (function look() { if (tracer.pool().running < 2) setTimeout(look, 2); else print(tracer.pool()); })();`,
-    { cwd, env: { LD_PRELOAD: SLOW_DNS } },
+    { cwd, env: { LD_PRELOAD: SYSTEM_FAULTS } },
   );
   expect(pool).toMatchObject({ size: 4, running: 2, queued: 6 });
   const [finding, ...others] = poolFindings(join(cwd, 'trace.loopscope'));

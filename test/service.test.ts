@@ -2,13 +2,13 @@
 import { join } from 'node:path';
 import autocannon from 'autocannon';
 import { expect, test } from 'vitest';
-import { CLI, project, ROOT, SLOW_DNS, start } from './support/run';
+import { CLI, project, ROOT, SYSTEM_FAULTS, start } from './support/run';
 import { findingsOf, reportOf } from './support/traces';
 
 async function underLoad(faults: string[]) {
   const file = join(project(), 'trace.loopscope');
   const server = [process.execPath, '--expose-gc', join(ROOT, 'examples/service/server.cjs'), ...faults];
-  const env = { LD_PRELOAD: SLOW_DNS, UPSTREAM: 'slow.invalid' };
+  const env = { LD_PRELOAD: SYSTEM_FAULTS, UPSTREAM: 'slow.invalid' };
   const { printed, finished } = start([CLI, 'record', '-o', file, '--', ...server], { env });
   const [url] = await printed(/http:\S+/);
   const { errors, non2xx } = await autocannon({

@@ -11,7 +11,7 @@ export const ADDON_FILES = {
 
 function usesMusl(): boolean {
   try {
-    return process.platform === 'linux' && readFileSync('/proc/self/maps', 'latin1').includes('/ld-musl-');
+    return process.platform === 'linux' && readFileSync('/proc/self/maps', 'utf8').includes('/ld-musl-');
   } catch {
     return false;
   }

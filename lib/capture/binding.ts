@@ -58,7 +58,7 @@ export interface NativeSubscription {
   setDelivery(delivery: number): void;
   /** The chunks that have gathered for live delivery. */
   take(): Buffer;
-  stop(): void;
+  stop(isDetaching: boolean): void;
 }
 
 export interface Core {

@@ -54,13 +54,15 @@ export function closestName(given: string, known: readonly string[]): string | u
   return likeness(best) >= 0.4 ? best : undefined;
 }
 
+export function checkName(name: string, known: readonly string[]): void {
+  if (known.includes(name)) return;
+  const closest = closestName(name, known);
+  const hint = closest ? `did you mean "${closest}"?` : `the options are ${known.join(', ')}`;
+  throw new LoopscopeError(`unknown option "${name}"; ${hint}`);
+}
+
 function checkOption(name: string, value: unknown, known: Record<string, Expectation>): void {
-  if (!Object.hasOwn(known, name)) {
-    const closest = closestName(name, Object.keys(known));
-    throw new LoopscopeError(
-      `unknown option "${name}"; ${closest ? `did you mean "${closest}"?` : `the options are ${Object.keys(known).join(', ')}`}`,
-    );
-  }
+  checkName(name, Object.keys(known));
   if (value === undefined) return;
   const expected = known[name];
   const refuse = (wanted: string): never => {

@@ -56,6 +56,7 @@ export class Session implements Member {
   readonly wallOriginMs: number;
   /** On the `process.hrtime.bigint()` clock. */
   stoppedAtNs: bigint | undefined;
+  private readonly isAttached: boolean;
   private readonly receivers = new Set<Receiver>();
   private isDelivering = false;
   private hasReportedFailure = false;
@@ -100,6 +101,7 @@ export class Session implements Member {
     );
     if (typeof started === 'number') throw new LoopscopeError(`cannot write ${file}: ${describeFailure(started)}`);
     this.core = core;
+    this.isAttached = isAttached;
     this.native = started;
     this.wallOriginMs = Date.now() - Number(process.hrtime.bigint() - started.originNs) / 1e6;
     this.timesTicks = (started.flags & Flag.everyDrain) !== 0;
@@ -156,7 +158,7 @@ export class Session implements Member {
   /** Delivers what remains before it returns. The promise is for the file. */
   stop(): Promise<void> {
     if (this.stoppedAtNs === undefined) {
-      this.native.stop();
+      this.native.stop(this.isAttached);
       this.stoppedAtNs = process.hrtime.bigint();
       leave(this);
       this.stopping = this.written();

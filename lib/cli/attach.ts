@@ -1,13 +1,9 @@
 import { existsSync, realpathSync, rmSync, statSync } from 'node:fs';
 import type { Command } from 'commander';
-import { TraceReader } from '../analysis/trace-reader';
 import { LoopscopeError } from '../errors';
-import { reportOn } from '../report/summary';
-import { plainText } from '../report/terminal';
-import { formatReport } from '../report/text';
 import { formatDuration, MS } from '../units';
 import { printNotice, type TargetFlags, whileAttached, withTarget } from './attaching';
-import { createTraceFile, type RecordingFlags, recordingSettings, withRecording } from './shared';
+import { createTraceFile, printReport, type RecordingFlags, recordingSettings, withRecording } from './recording';
 
 async function attach(pid: number, flags: RecordingFlags & TargetFlags): Promise<void> {
   const { output, duration } = flags;
@@ -30,11 +26,10 @@ async function attach(pid: number, flags: RecordingFlags & TargetFlags): Promise
     if (isNew && statSync(file, { throwIfNoEntry: false })?.size === 0) rmSync(file);
     throw error;
   }
-  const report = formatReport(reportOn(new TraceReader(file)), process.stdout);
-  process.stdout.write(`${report}\nThe trace is in ${plainText(output)}\n`);
+  printReport(file, output, process.stdout);
 }
 
-export function addAttachCommand(program: Command): void {
+export function addCommand(program: Command): void {
   withRecording(withTarget(program.command('attach')))
     .description('trace a running process and its workers, print the report, and leave the process as it was')
     .action(attach);

@@ -4,7 +4,7 @@ import type { Attachment, AttachOptions } from '../attach/attachment';
 import { LoopscopeError } from '../errors';
 import { plainText } from '../report/terminal';
 import { formatDuration, MS, parseDuration } from '../units';
-import { parsePid } from './shared';
+import { parsePid } from './arguments';
 
 const ENDING_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 /** The longest that a timer can wait is a little more. */

@@ -4,7 +4,7 @@ import { LoopscopeError } from '../errors';
 import { buildFromSource } from '../install/from-source';
 import { plainText } from '../report/terminal';
 
-export function addBuildCommand(program: Command): void {
+export function addCommand(program: Command): void {
   program
     .command('build')
     .description('compile the addons for this platform and this Node, where the package has none')

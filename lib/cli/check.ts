@@ -5,7 +5,7 @@ import { FIGURES, type FigureName } from '../gates/figures';
 import { survey } from '../gates/survey';
 import { formatCheck } from '../gates/text';
 import { parseDuration } from '../units';
-import { openSelection, type SelectionFlags, withSelection } from './shared';
+import { openSelection, type SelectionFlags, withSelection } from './reading';
 
 const BUDGET_BROKEN = 1;
 
@@ -17,7 +17,7 @@ function parseShare(text: string, what: string): number {
   return share;
 }
 
-export function addCheckCommand(program: Command): void {
+export function addCommand(program: Command): void {
   const budgets: Budgets = {};
   const command = program
     .command('check')

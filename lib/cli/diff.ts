@@ -2,7 +2,8 @@ import type { Command } from 'commander';
 import { diff } from '../gates/diff';
 import { survey } from '../gates/survey';
 import { formatDiff } from '../gates/text';
-import { openSelection, parsePid, type SelectionFlags, withSelection } from './shared';
+import { parsePid } from './arguments';
+import { openSelection, type SelectionFlags, withSelection } from './reading';
 
 interface DiffFlags extends SelectionFlags {
   afterFrom?: string;
@@ -21,7 +22,7 @@ function printDiff(beforeFile: string, afterFile: string, flags: DiffFlags): voi
   process.stdout.write(flags.json ? `${JSON.stringify(result, null, 2)}\n` : formatDiff(result, process.stdout));
 }
 
-export function addDiffCommand(program: Command): void {
+export function addCommand(program: Command): void {
   withSelection(program.command('diff'))
     .description('show what got better or worse between two traces, and the findings that came and went')
     .argument('<before>', 'a trace')

@@ -10,9 +10,10 @@ import { lessonsOf } from '../explain/lessons';
 import { type ExplainSettings, SETTINGS_VARIABLE } from '../explain/settings';
 import { readStory } from '../explain/story';
 import { plainText } from '../report/terminal';
+import { refuseToOverwrite } from './arguments';
+import { createTraceFile } from './recording';
 import { passOn, runChild } from './run-child';
 import { makeScratchFolder } from './scratch-folder';
-import { createTraceFile, refuseToOverwrite } from './shared';
 
 const say = (text: string): boolean => process.stderr.write(`${styleText('dim', text, { stream: process.stderr })}\n`);
 
@@ -69,7 +70,7 @@ async function explain(words: string[], { output }: { output?: string }): Promis
   }
 }
 
-export function addExplainCommand(program: Command): void {
+export function addCommand(program: Command): void {
   program
     .command('explain')
     .description('run a small script, and label each line that it prints with its iteration, phase and queue')

@@ -4,8 +4,9 @@ import { LoopscopeError } from '../errors';
 import type { ExportOptions, ExportResult } from '../export/export-trace';
 import { chooseFormat, FORMAT_NAMES, FORMATS } from '../export/format-list';
 import { plainText } from '../report/terminal';
+import { refuseToOverwrite } from './arguments';
 import { ProgressLine } from './progress';
-import { refuseToOverwrite, type SelectionFlags, withSelection } from './shared';
+import { type SelectionFlags, withSelection } from './reading';
 
 interface ExportFlags extends SelectionFlags {
   format?: string;
@@ -60,7 +61,7 @@ async function runExport(file: string, flags: ExportFlags): Promise<void> {
   if (!toStdout) process.stderr.write(`Wrote ${plainText(path)}: ${howToOpen}\n`);
 }
 
-export function addExportCommand(program: Command): void {
+export function addCommand(program: Command): void {
   withSelection(program.command('export'))
     .description('convert a trace for another viewer or tool')
     .argument('<file>', 'a trace')

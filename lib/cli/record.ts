@@ -1,13 +1,11 @@
 import { accessSync, constants, rmSync, statSync } from 'node:fs';
 import { delimiter, join, sep } from 'node:path';
 import type { Command } from 'commander';
-import { TraceReader } from '../analysis/trace-reader';
 import { loadAddons } from '../capture/binding';
 import { LoopscopeError } from '../errors';
 import { plainText } from '../report/terminal';
-import { formatReport } from '../report/text';
+import { createTraceFile, printReport, type RecordingFlags, recordingSettings, withRecording } from './recording';
 import { passOn, runChild, withPreload } from './run-child';
-import { createTraceFile, type RecordingFlags, recordingSettings, reportWithProgress, withRecording } from './shared';
 
 function isRunnable(path: string): boolean {
   try {
@@ -28,7 +26,7 @@ function checkCommand(command: string): void {
   throw new LoopscopeError(`cannot run ${command}: command not found, or not executable${hint}`);
 }
 
-function printReport({ output: file, keep, keepSize }: RecordingFlags): void {
+function reportOrExplain({ output: file, keep, keepSize }: RecordingFlags): void {
   const status = statSync(file, { throwIfNoEntry: false });
   if (status?.isFile() && status.size === 0) {
     rmSync(file);
@@ -38,8 +36,8 @@ function printReport({ output: file, keep, keepSize }: RecordingFlags): void {
         : 'the command ran no Node process, or cleared NODE_OPTIONS';
     throw new LoopscopeError(`nothing was recorded: ${why}`);
   }
-  const report = formatReport(reportWithProgress(new TraceReader(file)), process.stderr);
-  process.stderr.write(`\n${report}\nThe trace is in ${plainText(file)}\n`);
+  process.stderr.write('\n');
+  printReport(file, file, process.stderr);
 }
 
 async function record([command, ...args]: string[], flags: RecordingFlags): Promise<void> {
@@ -50,7 +48,7 @@ async function record([command, ...args]: string[], flags: RecordingFlags): Prom
   createTraceFile(flags.output);
   passOn(await runChild(command, args, { ...variables, NODE_OPTIONS: withPreload(require.resolve('../register')) }));
   try {
-    printReport(flags);
+    reportOrExplain(flags);
   } catch (error) {
     // The exit code is the command's, whatever became of the trace.
     if (!(error instanceof LoopscopeError)) throw error;
@@ -58,7 +56,7 @@ async function record([command, ...args]: string[], flags: RecordingFlags): Prom
   }
 }
 
-export function addRecordCommand(program: Command): void {
+export function addCommand(program: Command): void {
   withRecording(program.command('record'))
     .description('run a command, trace every Node process and worker in it, and print the report on stderr')
     .usage('[options] -- <command...>')

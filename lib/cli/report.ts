@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { formatReport } from '../report/text';
-import { openSelection, reportWithProgress, type SelectionFlags, withSelection } from './shared';
+import { openSelection, reportWithProgress, type SelectionFlags, withSelection } from './reading';
 
-export function addReportCommand(program: Command): void {
+export function addCommand(program: Command): void {
   withSelection(program.command('report'))
     .description('print the findings, then the loop, the phases and the pool')
     .argument('<file>', 'a trace')

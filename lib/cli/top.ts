@@ -119,7 +119,7 @@ async function topOnce(pid: number, flags: TopFlags): Promise<void> {
   }
 }
 
-export function addTopCommand(program: Command): void {
+export function addCommand(program: Command): void {
   withTarget(program.command('top'))
     .description('watch a running process: utilization, delay, phases, the pool and the latest stalls')
     .option('--once', 'print what it is doing, or stuck in, over one interval, and end')

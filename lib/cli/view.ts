@@ -7,9 +7,10 @@ import { writeWhole } from '../export/destination';
 import { plainText } from '../report/terminal';
 import type { Page } from '../viewer/html';
 import { openInBrowser } from '../viewer/open-browser';
+import { refuseToOverwrite } from './arguments';
 import { runWithProgress } from './progress';
+import { openSelection, type SelectionFlags, withSelection } from './reading';
 import { makeScratchFolder } from './scratch-folder';
-import { openSelection, refuseToOverwrite, type SelectionFlags, withSelection } from './shared';
 
 const say = (text: string): boolean => process.stderr.write(`${plainText(text)}\n`);
 
@@ -38,7 +39,7 @@ async function view(file: string, flags: SelectionFlags & { output?: string }): 
     say('No browser could be started here: open that file in one.');
 }
 
-export function addViewCommand(program: Command): void {
+export function addCommand(program: Command): void {
   withSelection(program.command('view'))
     .description('make one self-contained, interactive page of a trace, and open it')
     .argument('<file>', 'a trace')

@@ -2,7 +2,7 @@ import { pipeline } from 'node:stream/promises';
 import { setImmediate } from 'node:timers/promises';
 import { createGzip } from 'node:zlib';
 import { type Selection, TraceReader } from '../analysis/trace-reader';
-import { closestName } from '../capture/options';
+import { checkName } from '../capture/options';
 import { LoopscopeError } from '../errors';
 import { writeWhole } from './destination';
 import { chooseFormat, type ExportFormat, FORMATS, loadFormat } from './format-list';
@@ -35,11 +35,7 @@ const MIN_SLICES = 1000;
 const TURN_MS = 20;
 
 function checkOptions(options: ExportOptions): void {
-  for (const name of Object.keys(options ?? {}).filter((name) => !OPTION_NAMES.includes(name))) {
-    const closest = closestName(name, OPTION_NAMES);
-    const hint = closest ? `did you mean "${closest}"?` : `the options are ${OPTION_NAMES.join(', ')}`;
-    throw new LoopscopeError(`unknown option "${name}"; ${hint}`);
-  }
+  for (const name of Object.keys(options ?? {})) checkName(name, OPTION_NAMES);
   const { output, maxSlices = Infinity } = options ?? {};
   if (typeof output === 'string' ? output === '' : typeof output?.write !== 'function')
     throw new LoopscopeError('the output must be a path or a writable stream');

@@ -127,7 +127,8 @@ export class LoopDecoder {
     if (!this.isOpen) return;
     this.isOpen = false;
     const { open, endNs, ended } = this.info;
-    const next = isGap || ended === 'budget' ? GAP : ended === 'cut' ? CUT_SHORT : SCRIPT;
+    const isInterrupted = ended === 'cut' || ended === 'detach';
+    const next = isGap || ended === 'budget' ? GAP : isInterrupted ? CUT_SHORT : SCRIPT;
     if (endNs > open.startNs) this.report(open.startNs, endNs - open.startNs, open.waitNs, next);
   }
 

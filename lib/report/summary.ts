@@ -47,8 +47,10 @@ export class Summary implements Observer {
   }
 }
 
-export function reportOn(reader: TraceReader): Report {
+/** `run` takes the steps of the reading, each of which yields the share that is done. */
+export function reportOn(reader: TraceReader, run?: (steps: Iterable<number>) => void): Report {
   const summary = new Summary();
-  reader.readAll(summary);
+  if (run) run(reader.read(summary));
+  else reader.readAll(summary);
   return summary.report(reader);
 }

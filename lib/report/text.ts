@@ -12,6 +12,7 @@ const MOST_CALLERS = 3;
 const ENDINGS = {
   stop: '',
   exit: '',
+  detach: '',
   cut: ', cut short (killed, crashed or still running)',
   budget: ', not recorded to its end (the file reached its size limit)',
 };

@@ -74,7 +74,7 @@ class Gathering {
 
   *run(): Generator<number, PageData> {
     const { reader, shared, samples } = this;
-    const notes = yield* asPart(drawTimeline(this.sourceTakingNotes(), this.timeline, this.maxSlices), 0, 0.8);
+    const drawn = yield* asPart(drawTimeline(this.sourceTakingNotes(), this.timeline, this.maxSlices), 0, 0.8);
     if (this.loops.some(({ notes }) => notes.info.flags & Flag.profile)) {
       let loop = 0;
       const gcNode = this.table.nodeOf([{ function: '(garbage collector)', file: '', line: 0 }]);
@@ -93,10 +93,7 @@ class Gathering {
     const kept = (count: number, of: number, what: string): string[] =>
       count < of ? [`It has ${formatCount(count)} of the ${formatCount(of)} ${what}.`] : [];
     const omissions = [
-      // The timeline's other notes speak of the exports' flags.
-      ...notes
-        .filter((note) => /^thinned|distinct stacks/.test(note))
-        .map((note) => `${note[0].toUpperCase()}${note.slice(1)}.`),
+      ...drawn.omissions.map((note) => `${note[0].toUpperCase()}${note.slice(1)}.`),
       ...kept(loops.length, all.length, 'loops, those with the most stalls and work'),
       ...kept(MAX_FINDINGS, report.findings.length, 'findings, the worst'),
       ...kept(shared.stalls.list().length, shared.stalls.seen, 'stalls, the longest'),

@@ -24,7 +24,7 @@ using OnceCall = int(pthread_once_t*, void (*)());
 constexpr uint32_t kMaxPoolThreads = 1024;
 
 // These slots are shared with all of Node when libuv is linked in, so the hooks must stay tiny.
-ImportHook lock_hook, unlock_hook, once_hook;
+ImportHook lock_hook, unlock_hook, once_hook, destroy_hook;
 
 std::atomic<pthread_once_t*> pool_once = nullptr;
 std::atomic<pthread_mutex_t*> pool_mutex = nullptr;
@@ -181,9 +181,14 @@ int HookedUnlock(pthread_mutex_t* mutex) {
   return unlock_hook.next<MutexCall>()(mutex);
 }
 
+// process.exit() has libuv destroy the pool's mutex, and abort if the collector holds it just then.
+int HookedDestroy(pthread_mutex_t* mutex) { return mutex == pool_mutex ? 0 : destroy_hook.next<MutexCall>()(mutex); }
+
 bool InstallAndLocate() {
   if (!unlock_hook.Install<MutexCall>("pthread_mutex_unlock", HookedUnlock,
                                       [](auto* m) { return pthread_mutex_unlock(m); }) ||
+      !destroy_hook.Install<MutexCall>("pthread_mutex_destroy", HookedDestroy,
+                                       [](auto* m) { return pthread_mutex_destroy(m); }) ||
       !once_hook.Install<OnceCall>("pthread_once", HookedOnce,
                                    [](auto... arguments) { return pthread_once(arguments...); })) {
     return false;
@@ -214,6 +219,7 @@ void RemoveHooks() {
   const std::lock_guard lock(setup_mutex);
   installed = tracking = false;
   once_hook.Remove();
+  destroy_hook.Remove();
   unlock_hook.Remove();
 }
 

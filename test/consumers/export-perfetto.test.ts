@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { AWKWARD_NAME, BUSY_PROGRAM, exported, sum, totalsBy, VARIED_PROGRAM } from '../support/export-checks';
+import { cat, onAnotherMachine } from '../support/machines';
 import { record } from '../support/run';
 import { eventsOf, ofType, reportOf } from '../support/traces';
 import { expectSlicesOf, loadInPerfetto } from './perfetto';
@@ -128,4 +129,19 @@ test('the chrome format opens in Perfetto with the same slices, at the same dept
     "select category, depth, count(*) from slice where category in ('phase', 'task', 'js') and dur > 1000000 group by 1, 2";
   expect(chrome(depths)).toEqual(query(depths));
   expect(chrome('select max(value) peak from counter')).toEqual(query('select max(value) peak from counter'));
+});
+
+test.each(['perfetto', 'chrome'])('traces of two machines with one pid are two processes in %s', async (format) => {
+  const first = readFileSync(trace);
+  const laterNs = 100_000_000;
+  const fleet = await load(cat(first, onAnotherMachine(first, 10n ** 15n, BigInt(laterNs))), format);
+  const [one, other, ...more] = fleet(`
+    select count(*) slices, min(ts) firstNs, sum(dur) totalNs from slice
+    join thread_track on track_id = thread_track.id join thread using (utid)
+    where category = 'phase' group by upid order by firstNs`);
+  expect(more).toEqual([]);
+  expect(one.slices).toBe(ofType(events, 'phase').length);
+  expect(other.slices).toBe(one.slices);
+  expect(other.firstNs - one.firstNs).toBeCloseTo(laterNs, -4);
+  expect(other.totalNs / one.totalNs).toBeCloseTo(1, 3);
 });

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { evaluate, MS, PRELUDE, project, record, TEST_ADDON } from '../support/run';
+import { evaluate, MS, PRELUDE, project, record, SYSTEM_FAULTS, TEST_ADDON } from '../support/run';
 import { eventsOf, reportOf } from '../support/traces';
 
 test('data for a paused socket does not turn the sleep that follows into a stall', async () => {
@@ -29,6 +29,18 @@ test.each([false, true])('a program that survives its own process.exit() runs on
   );
   expect(result).toBe('ran on');
   await eventsOf(join(cwd, 'a.loopscope'));
+});
+
+// A sanitizer's library has to be the one that is preloaded.
+test.skipIf(process.env.LD_PRELOAD)("process.exit() is safe while the collector holds the pool's mutex", async () => {
+  const env = { LD_PRELOAD: SYSTEM_FAULTS, COLLECTOR_HOLDS_LOCKS: '1', UV_THREADPOOL_SIZE: '1' };
+  const queued = await evaluate(
+    `const tracer = trace();
+    for (let n = 0; n < 3; n++) require('node:dns').lookup('slow.invalid', () => {});
+    setTimeout(() => { print(tracer.pool().queued); process.exit(); }, 280);`,
+    { env },
+  );
+  expect(queued).toBeGreaterThan(0);
 });
 
 test('a worker may end with live tracers from two module registries', async () => {

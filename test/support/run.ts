@@ -10,7 +10,7 @@ import { afterAll, expect } from 'vitest';
 export const ROOT = join(dirname(fileURLToPath(import.meta.url)), '../..');
 export const CLI = join(ROOT, 'dist/cli/main.js');
 export const TEST_ADDON = join(ROOT, 'out/addons/test_addon.node');
-export const SLOW_DNS = join(ROOT, 'out/addons/slow_dns.node');
+export const SYSTEM_FAULTS = join(ROOT, 'out/addons/system_faults.node');
 export const MS = 1e6;
 
 const folders: string[] = [];

@@ -2,7 +2,7 @@
 import { basename } from 'node:path';
 import type { Job } from '../job';
 import type { Output } from '../output';
-import { drawTimeline } from '../timeline/draw';
+import { exportTimeline } from '../timeline/draw';
 import type { Counter, Details, Label, TimelineWriter, Track, TrackInfo } from '../timeline/model';
 
 /**
@@ -84,8 +84,9 @@ class ChromeWriter implements TimelineWriter {
   }
 }
 
-export function* write({ reader, output, maxSlices, notes }: Job): Generator<number, void> {
+export function* write(job: Job): Generator<number, void> {
+  const { output } = job;
   output.text('{"traceEvents":[');
-  notes.push(...(yield* drawTimeline(reader, new ChromeWriter(output), maxSlices)));
+  yield* exportTimeline(job, new ChromeWriter(output));
   output.text('\n]}\n');
 }

@@ -2,7 +2,7 @@
 // The field numbers are those of protos/perfetto/trace in Perfetto's source.
 import { PbfWriter } from 'pbf';
 import type { Job } from '../job';
-import { drawTimeline } from '../timeline/draw';
+import { exportTimeline } from '../timeline/draw';
 import type { Counter, Details, Label, TimelineWriter, Track, TrackInfo } from '../timeline/model';
 import { PacketBuffer } from './perfetto-packets';
 
@@ -171,8 +171,8 @@ class PerfettoWriter implements TimelineWriter {
   }
 }
 
-export function* write({ reader, output, maxSlices, notes }: Job): Generator<number, void> {
-  const packets = new PacketBuffer(output);
-  notes.push(...(yield* drawTimeline(reader, new PerfettoWriter(packets), maxSlices)));
+export function* write(job: Job): Generator<number, void> {
+  const packets = new PacketBuffer(job.output);
+  yield* exportTimeline(job, new PerfettoWriter(packets));
   packets.flush();
 }

@@ -6,7 +6,7 @@ import type { Job } from '../job';
 import { Output } from '../output';
 import { Spool, type SpooledBlock } from '../spool';
 import { asPart } from '../steps';
-import { drawTimeline } from '../timeline/draw';
+import { exportTimeline } from '../timeline/draw';
 import type { Counter, Label, TimelineWriter, Track, TrackInfo } from '../timeline/model';
 
 const ignore = (): void => {};
@@ -125,7 +125,7 @@ function* writeFlamePart({ reader, output, notes }: Job, frames: SharedFrames): 
 }
 
 export function* write(job: Job): Generator<number, void> {
-  const { reader, output, maxSlices, notes } = job;
+  const { reader, output } = job;
   const writer = new SpeedscopeWriter();
   const head = {
     $schema: 'https://www.speedscope.app/file-format-schema.json',
@@ -135,7 +135,7 @@ export function* write(job: Job): Generator<number, void> {
   try {
     output.text(`${JSON.stringify(head).slice(0, -1)},"profiles":[`);
     yield* asPart(writeFlamePart(job, writer.frames), 0, 0.3);
-    notes.push(...(yield* asPart(drawTimeline(reader, writer, maxSlices), 0.3, 1)));
+    yield* asPart(exportTimeline(job, writer), 0.3, 1);
     yield* writeTimelines(writer, output);
     output.text(`],\n"shared":{"frames":${writer.frames.toJson()}}}\n`);
   } finally {

@@ -1,5 +1,6 @@
 import type { Range } from '../../analysis/context';
 import { formatCount } from '../../units';
+import type { Job } from '../job';
 import { Lookahead, type TraceSource } from '../lookahead';
 import { StackTable } from '../stack-table';
 import { asPart } from '../steps';
@@ -23,12 +24,20 @@ function blindRanges({ pools }: Survey): Map<bigint, Range[]> {
   return ranges;
 }
 
-/** Draws a trace, thinned to about `maxSlices`. Yields the share that is done, and returns lines for the user. */
+interface Drawn {
+  /** What was merged or left out, in words for the user. */
+  omissions: string[];
+  isThinned: boolean;
+  /** The slices of stalls and marks, which are always kept. */
+  unthinnable: number;
+}
+
+/** Draws a trace, thinned to about `maxSlices`. Yields the share that is done. */
 export function* drawTimeline(
   source: TraceSource,
   writer: TimelineWriter,
   maxSlices: number,
-): Generator<number, string[]> {
+): Generator<number, Drawn> {
   const { range } = source;
   const survey = new Survey(range, writer.pool !== 'none');
   const stacks = new StackTable();
@@ -54,9 +63,19 @@ export function* drawTimeline(
   });
   yield* asPart(reading, SURVEY_SHARE, 1);
 
-  const notes = [...describeThinning(thinning, tally, maxSlices), ...stacks.notes()];
-  const unthinnable = survey.notes + tally.keptForStalls;
+  const thinned = describeThinning(thinning, tally, maxSlices);
+  return {
+    omissions: [...thinned, ...stacks.notes()],
+    isThinned: thinned.length > 0,
+    unthinnable: survey.notes + tally.keptForStalls,
+  };
+}
+
+/** Draws an export's timeline, and notes what its user should know. */
+export function* exportTimeline({ reader, maxSlices, notes }: Job, writer: TimelineWriter): Generator<number, void> {
+  const { omissions, isThinned, unthinnable } = yield* drawTimeline(reader, writer, maxSlices);
+  notes.push(...omissions);
+  if (isThinned) notes.push('for full detail, select a range with --from and --to, or give --no-thin');
   if (unthinnable > maxSlices / 4)
     notes.push(`stalls and marks alone have ${formatCount(unthinnable)} slices, which may be too many for the viewer`);
-  return notes;
 }

@@ -98,8 +98,5 @@ export function describeThinning(thinning: Thinning, tally: Tally, maxSlices: nu
       `kept the pool's peak and last depth of every ${formatDuration(thinning.counterSpanNs)}`,
   ].filter((line) => line !== false);
   if (done.length === 0) return [];
-  return [
-    `thinned to fit ${formatCount(maxSlices)} slices, with every stall kept whole: ${done.join('; ')}`,
-    'for full detail, select a range with --from and --to, or give --no-thin',
-  ];
+  return [`thinned to fit ${formatCount(maxSlices)} slices, with every stall kept whole: ${done.join('; ')}`];
 }

@@ -1,57 +1,12 @@
-// What several commands have in common.
-import { closeSync, constants, fchmodSync, fstatSync, openSync, statSync } from 'node:fs';
+// What the commands that write a trace have in common.
+import { closeSync, constants, fchmodSync, fstatSync, openSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
-import { TraceReader } from '../analysis/trace-reader';
 import { SETTINGS, type Setting } from '../capture/environment';
 import { checkOptions, type TraceOptions } from '../capture/options';
 import { describeFailure, LoopscopeError } from '../errors';
 import { holdsSomethingElse } from '../format/foreign-file';
-import { Summary } from '../report/summary';
-import type { Report } from '../report/types';
-import { runWithProgress } from './progress';
-
-export interface SelectionFlags {
-  from?: string;
-  to?: string;
-  pid?: number;
-}
-
-export function parsePid(text: string): number {
-  if (!/^\s*[1-9]\d{0,8}\s*$/.test(text)) throw new LoopscopeError(`"${text}" is not a process id`);
-  return Number(text);
-}
-
-export function withSelection(command: Command): Command {
-  return command
-    .option('--from <time>', 'begin here: a time such as 2.5s, or the name of a mark')
-    .option('--to <time>', 'end here')
-    .option('--pid <pid>', 'only this process', parsePid);
-}
-
-export function openSelection(file: string, { from, to, pid }: SelectionFlags): TraceReader {
-  return new TraceReader(file, { from, to, pid });
-}
-
-export function reportWithProgress(reader: TraceReader): Report {
-  const summary = new Summary();
-  runWithProgress('Reading', reader.read(summary));
-  return summary.report(reader);
-}
-
-/** Throws if writing to `output` would destroy `input`, under any of its names. */
-export function refuseToOverwrite(input: string, output: string): void {
-  const [source, target] = [input, output].map((path) => {
-    try {
-      return statSync(path, { bigint: true });
-    } catch {
-      return undefined; // Opening it will say what is wrong.
-    }
-  });
-  if (source && target && source.dev === target.dev && source.ino === target.ino) {
-    throw new LoopscopeError(`${output} is the input: choose another name for the output`);
-  }
-}
+import { plainText } from '../report/terminal';
 
 export interface RecordingFlags {
   output: string;
@@ -120,4 +75,12 @@ export function createTraceFile(path: string, { keepsContents = false } = {}): v
   } catch (error) {
     throw new LoopscopeError(`cannot write ${path}: ${describeFailure(error)}`);
   }
+}
+
+/** The analysis is loaded only now, so that tracing begins sooner. */
+export function printReport(file: string, shownAs: string, stream: NodeJS.WriteStream): void {
+  const { openSelection, reportWithProgress } = require('./reading') as typeof import('./reading');
+  const { formatReport } = require('../report/text') as typeof import('../report/text');
+  const report = formatReport(reportWithProgress(openSelection(file, {})), stream);
+  stream.write(`${report}\nThe trace is in ${plainText(shownAs)}\n`);
 }
