@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
-import { BatchIterator } from './analysis/batch-iterator';
-import { recordedEvents } from './analysis/event-maker';
+import { EventIterator } from './analysis/event-iterator';
+import { EventQueue } from './analysis/event-queue';
 import { type Selection, TraceReader } from './analysis/trace-reader';
 import type { RecordedEvent } from './events';
 import { reportOn } from './report/summary';
@@ -32,14 +32,12 @@ export class Trace implements AsyncIterable<RecordedEvent> {
   }
 
   [Symbol.asyncIterator](): AsyncIterableIterator<RecordedEvent> {
-    let batch: RecordedEvent[] = [];
-    const steps = this.reader.read(recordedEvents((event) => batch.push(event)));
-    const nextBatch = async (): Promise<RecordedEvent[] | undefined> => {
+    const queue = EventQueue.recorded();
+    const steps = this.reader.read(queue.observer);
+    const fill = async (): Promise<void> => {
       await setImmediate(); // A long file must not starve the reader's own loop.
-      batch = [];
-      while (batch.length < BATCH_EVENTS && !steps.next().done);
-      return batch.length > 0 ? batch : undefined;
+      while (queue.length < BATCH_EVENTS && !steps.next().done);
     };
-    return new BatchIterator(nextBatch, () => steps.return());
+    return new EventIterator(queue, fill, () => steps.return());
   }
 }

@@ -2,7 +2,15 @@ import { PHASES, type PhaseEvent, type RecordedEvent, type TaskEvent, type Trace
 import { TaskFlag } from '../format/records';
 import type { LoopInfo, Observer, TaskRecord } from './observer';
 
-function toPhaseEvent(loop: LoopInfo, phase: number, startNs: number, durationNs: number, waitNs: number): PhaseEvent {
+export type LoopNow = Pick<LoopInfo, 'iteration' | 'poolQueued' | 'poolRunning'>;
+
+export function toPhaseEvent(
+  loop: LoopNow,
+  phase: number,
+  startNs: number,
+  durationNs: number,
+  waitNs: number,
+): PhaseEvent {
   const hasPool = loop.poolQueued >= 0;
   return {
     type: 'phase',
@@ -60,12 +68,14 @@ export function liveEvents(emit: (event: TraceEvent) => void): Observer {
   return eventsTo(() => emit);
 }
 
+export function withOrigin(event: TraceEvent, pid: number, threadId: number | undefined): RecordedEvent {
+  const recorded = event as RecordedEvent;
+  recorded.pid = pid;
+  if (threadId !== undefined) recorded.threadId = threadId;
+  return recorded;
+}
+
 /** The public events of a file, which also say where each came from. */
 export function recordedEvents(emit: (event: RecordedEvent) => void): Observer {
-  return eventsTo((pid, threadId) => (event) => {
-    const recorded = event as RecordedEvent;
-    recorded.pid = pid;
-    if (threadId !== undefined) recorded.threadId = threadId;
-    emit(recorded);
-  });
+  return eventsTo((pid, threadId) => (event) => emit(withOrigin(event, pid, threadId)));
 }

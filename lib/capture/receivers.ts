@@ -1,6 +1,7 @@
 // What a tracer does with its chunks. This is loaded only once something needs decoding.
-import { BatchIterator } from '../analysis/batch-iterator';
+import { EventIterator } from '../analysis/event-iterator';
 import { liveEvents } from '../analysis/event-maker';
+import { EventQueue } from '../analysis/event-queue';
 import type { Observer } from '../analysis/observer';
 import { createPipeline } from '../analysis/pipeline';
 import type { TraceEvent } from '../events';
@@ -28,8 +29,8 @@ export function feedEvents(session: Session, emit: (event: TraceEvent) => void):
 
 /** Chunks stay encoded until they are asked for. Those that do not fit are dropped, and show as `lost`. */
 export function iterate(session: Session): AsyncIterableIterator<TraceEvent> {
-  let batch: TraceEvent[] = [];
-  const decoder = createPipeline(liveEvents((event) => batch.push(event)));
+  const queue = EventQueue.live();
+  const decoder = createPipeline(queue.observer);
   const unread: Chunk[] = [];
   const latestDropped = new Map<number, Chunk>();
   let unreadBytes = 0;
@@ -57,26 +58,24 @@ export function iterate(session: Session): AsyncIterableIterator<TraceEvent> {
     },
   };
 
-  const nextBatch = async (): Promise<TraceEvent[] | undefined> => {
-    batch = [];
-    while (batch.length === 0) {
+  const fill = async (): Promise<void> => {
+    while (queue.isEmpty) {
       const chunk = unread.shift();
       if (chunk) {
         unreadBytes -= sizeOf(chunk);
         decoder.push(chunk, session.native.originNs);
       } else if (isOver) {
-        return undefined;
+        return;
       } else {
         await new Promise<void>((resolve) => {
           wake = resolve;
         });
       }
     }
-    return batch;
   };
 
   if (!isOver) session.add(receiver);
-  return new BatchIterator(nextBatch, () => {
+  return new EventIterator(queue, fill, () => {
     unread.length = 0;
     latestDropped.clear();
     receiver.onIdle?.();
