@@ -47,21 +47,21 @@ function memory(): Target {
   ];
 }
 
-function idle(): Target[] {
+function idle(what: string, program: string): Target[] {
   const sample = (prelude: string): { iterations: number; percent: number } =>
-    run(`${prelude} const { iterations } = require(${TEST_ADDON}); require('node:net').createServer().listen(0, '127.0.0.1');
+    run(`${prelude} const { iterations } = require(${TEST_ADDON}); ${program}
       setTimeout(() => { const cpu = process.cpuUsage(), before = iterations(); setTimeout(() => {
         const { user, system } = process.cpuUsage(cpu); done({ iterations: iterations() - before, percent: (user + system) / 40000 });
-      }, 4000); }, 500);`);
+      }, 4000); }, 550);`);
   const plain = sample('');
   return [TO_FILE, { ...TO_FILE, profile: true }].map((options) => {
     const { iterations, percent } = sample(start(options));
-    const extra = iterations - plain.iterations;
+    const [extra, added] = [iterations - plain.iterations, percent - plain.percent];
     return [
-      `An idle server${'profile' in options ? ', profiler on' : ''}`,
-      `${extra} extra iterations, ${percent.toFixed(2)}% CPU`,
+      `${what}${'profile' in options ? ', profiler on' : ''}`,
+      `${extra} extra iterations, ${added.toFixed(2)}% more CPU`,
       '0, under 1%',
-      extra <= 0 && percent < 1,
+      extra <= 0 && added < 1,
     ];
   });
 }
@@ -98,7 +98,8 @@ try {
   printTargets('Starting, idling and listening', [
     starting(),
     memory(),
-    ...idle(),
+    ...idle('An idle server', "require('node:net').createServer().listen(0, '127.0.0.1');"),
+    ...idle('An app that ticks every 100 ms', 'setInterval(() => {}, 100);'),
     live('A live listener', "tracer.on('phase', take).on('lost', take);"),
     live('`for await`', '(async () => { for await (const event of tracer) take(event); })();'),
   ]);

@@ -206,6 +206,7 @@ describe('when nothing takes the events, the program runs on in flat memory and 
     (function batch() {
       for (let index = 0; index < 300; index++) tracer.mark(String(index).padEnd(1000, 'x'));
       setTimeout(() => {
+        if (batches % 5 === 0) gc(); // Or the allocator keeps the pages of whatever garbage piled up.
         if (++batches === 100) halfway = memory();
         if (batches < 200) batch(); else finish(memory() - halfway);
       }, 6);

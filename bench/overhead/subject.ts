@@ -2,7 +2,7 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { TOOLS, type ToolName, TRACE_FILE, windowMsOf } from './tools';
+import { TOOLS, type ToolName, TRACE_FILE, WINDOW_MS } from './tools';
 import { type Meter, WORKLOADS, type WorkloadName } from './workloads';
 
 /** Each for one unit of work. */
@@ -41,7 +41,7 @@ function readClocks(): Cost & { units: number } {
 async function measure(settleMs: number): Promise<Cost> {
   await sleep(settleMs);
   const before = readClocks();
-  await sleep(windowMsOf(tool));
+  await sleep(WINDOW_MS);
   const after = readClocks();
   const perUnit = (key: keyof Cost): number => (after[key] - before[key]) / (after.units - before.units);
   return { threadNs: perUnit('threadNs'), processNs: perUnit('processNs'), wallNs: perUnit('wallNs') };

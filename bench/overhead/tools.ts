@@ -10,10 +10,8 @@ type Stop = () => unknown;
 
 export const TRACE_FILE = 'bench.loopscope';
 
-const SCRAPE_MS = 500;
-
-/** How long each measurement lasts. */
-export const windowMsOf = (tool: ToolName): number => (tool.startsWith('loopscope/') ? SCRAPE_MS : 100);
+/** How long each measurement lasts. The machine's speed drifts too much over longer ones. */
+export const WINDOW_MS = 100;
 
 function loopscope(options: TraceOptions): Stop {
   const tracer = trace({ file: TRACE_FILE, ...options });
@@ -28,7 +26,7 @@ function delayHistogram(options: object): Stop {
 
 /** Metrics are decoded when they are read, so they are read once in every measured window. */
 function readOften(collection: { stop(): void }, read: () => unknown): Stop {
-  const timer = setInterval(read, SCRAPE_MS);
+  const timer = setInterval(read, WINDOW_MS);
   return () => {
     clearInterval(timer);
     collection.stop();

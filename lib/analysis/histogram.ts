@@ -31,15 +31,13 @@ export class Histogram {
   count = 0;
   totalNs = 0;
   maxNs = 0;
-  private weights = new Float64Array(0);
+  private weights = new Float64Array(1);
 
   add(ns: number, weight = 1): void {
-    const bucket = bucketOf(ns);
-    if (bucket >= this.weights.length) this.grow(bucket);
-    this.weights[bucket] += weight;
+    if (ns > this.maxNs) this.raiseMax(ns);
+    this.weights[bucketOf(ns)] += weight;
     this.count++;
     this.totalNs += ns;
-    if (ns > this.maxNs) this.maxNs = ns;
   }
 
   /** `share` is from 0 to 1. `zeroWeight` is more weight at zero, such as time asleep. */
@@ -59,7 +57,10 @@ export class Histogram {
     return { p50Ns: at(0.5), p90Ns: at(0.9), p99Ns: at(0.99), p999Ns: at(0.999), maxNs: this.maxNs };
   }
 
-  private grow(bucket: number): void {
+  private raiseMax(ns: number): void {
+    this.maxNs = ns;
+    const bucket = bucketOf(ns);
+    if (bucket < this.weights.length) return;
     const weights = new Float64Array(bucket + SUB_BUCKETS);
     weights.set(this.weights);
     this.weights = weights;

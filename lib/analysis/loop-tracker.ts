@@ -1,5 +1,5 @@
 import { Flag, type Note, PhaseId, Tag } from '../format/records';
-import { CUT_SHORT, type LoopInfo, type LoopSink } from '../format/streams';
+import { CUT_SHORT, GAP, type LoopInfo, type LoopSink } from '../format/streams';
 import { lostWithin, overlapNs, type TraceContext, touches } from './context';
 import { withEmptyPhases } from './empty-phases';
 import type { LoopObserver } from './observer';
@@ -20,6 +20,8 @@ export class LoopTracker implements LoopSink {
   private stretchStartNs = Number.NaN;
   private longestPhase = 0;
   private longestNs = -1;
+  /** The stall threshold, once the first stretch is over and the range has begun. */
+  private ordinaryBelowNs = -Infinity;
 
   constructor(
     private readonly info: LoopInfo,
@@ -38,17 +40,13 @@ export class LoopTracker implements LoopSink {
         : undefined;
   }
 
+  /** Whatever is rare has a method of its own, so that V8 can inline this and its observer into the decoder. */
   phase(phase: number, startNs: number, durationNs: number, waitNs: number, next: number): void {
     const endNs = startNs + durationNs;
     if (startNs >= this.fromNs && endNs <= this.toNs) this.phases.phase?.(phase, startNs, durationNs, waitNs);
     else this.reportClipped(phase, startNs, endNs, waitNs);
 
-    const { youth } = this;
-    if (waitNs > 0) {
-      this.stretchStartNs = startNs + waitNs;
-      if (youth && this.info.poolQueued <= 0 && this.info.poolRunning <= 0) youth.idleNs += waitNs;
-    }
-    if (youth && phase === TIMERS) youth.onlyPolled = false;
+    if (waitNs > 0 || phase === TIMERS) this.trackRest(phase, startNs, waitNs);
     if (durationNs - waitNs > this.longestNs) {
       this.longestNs = durationNs - waitNs;
       this.longestPhase = phase;
@@ -56,12 +54,19 @@ export class LoopTracker implements LoopSink {
     // Time outside the loop is a stretch of its own.
     if (next !== POLL && next > SCRIPT && phase !== SCRIPT) return;
     const { stretchStartNs } = this;
-    const isOrdinary =
-      endNs - stretchStartNs < this.info.stallThresholdNs && stretchStartNs >= this.fromNs && endNs < this.toNs;
-    if (isOrdinary && !youth?.isFirstStretch) this.observer.delay?.(stretchStartNs, endNs - stretchStartNs);
-    else this.reportStretch(endNs, next === CUT_SHORT);
+    const stretchNs = endNs - stretchStartNs;
+    if (stretchNs < this.ordinaryBelowNs && endNs < this.toNs) this.observer.delay?.(stretchStartNs, stretchNs);
+    else this.reportStretch(endNs, next);
     this.stretchStartNs = endNs;
     this.longestNs = -1;
+  }
+
+  private trackRest(phase: number, startNs: number, waitNs: number): void {
+    const { youth, info } = this;
+    if (waitNs > 0) this.stretchStartNs = startNs + waitNs;
+    if (!youth) return;
+    if (info.poolQueued <= 0 && info.poolRunning <= 0) youth.idleNs += waitNs;
+    if (phase === TIMERS) youth.onlyPolled = false;
   }
 
   private reportClipped(phase: number, startNs: number, endNs: number, waitNs: number): void {
@@ -76,10 +81,11 @@ export class LoopTracker implements LoopSink {
       );
   }
 
-  private reportStretch(endNs: number, ongoing: boolean): void {
+  private reportStretch(endNs: number, next: number): void {
     const { youth } = this;
     const startNs = Math.min(this.stretchStartNs, endNs); // A forged chunk can run backwards.
     if (endNs - startNs >= this.info.stallThresholdNs) {
+      const ongoing = next === CUT_SHORT;
       this.stalls.add({ startNs, endNs, phase: this.longestPhase, ongoing, youth: youth && { ...youth } });
     } else if (endNs > this.fromNs && startNs < this.toNs) {
       const fromNs = Math.max(startNs, this.fromNs);
@@ -88,6 +94,7 @@ export class LoopTracker implements LoopSink {
       else this.observer.delay?.(fromNs, durationNs);
     }
     if (youth) youth.isFirstStretch = false;
+    if (endNs >= this.fromNs) this.ordinaryBelowNs = this.info.stallThresholdNs;
   }
 
   note(note: Note): void {
@@ -107,7 +114,7 @@ export class LoopTracker implements LoopSink {
   }
 
   lost(count: number, startNs: number, durationNs: number): void {
-    if (startNs > this.stretchStartNs) this.reportStretch(startNs, false);
+    if (startNs > this.stretchStartNs) this.reportStretch(startNs, GAP);
     this.longestNs = -1;
     this.stretchStartNs = startNs + durationNs;
     this.reportLost(count, startNs, durationNs);

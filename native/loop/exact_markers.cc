@@ -7,8 +7,9 @@
 // may have given work to the phases that follow.
 //
 // No marker may keep the loop alive or shorten its sleep. So a marker joins a queue only if that
-// queue has work already, and the timer markers share the deadline of the program's next timer.
+// queue has work already.
 #include "loop/markers.h"
+#include "loop/timer_markers.h"
 #include "platform/uv_internals.h"
 
 #ifdef LOOPSCOPE_HOOKS
@@ -31,7 +32,6 @@ using EpollWait = int(int, epoll_event*, int, int, const sigset_t*);
 // A run nested inside a callback has JavaScript's frames under it, far more than this.
 constexpr uintptr_t kSameDepthBytes = 256;
 constexpr int kLongSleepMs = 250;
-constexpr uint64_t kNoTimerVersion = UINT64_MAX;
 
 class ExactMarkers;
 
@@ -80,7 +80,7 @@ class alignas(64) ExactMarkers final : public Markers {
     return InitHidden(uv_idle_init, idle_first_, idle_last_) &&
            InitHidden(uv_prepare_init, prepare_first_, prepare_last_) &&
            InitHidden(uv_check_init, check_first_, check_last_) &&
-           InitHidden(uv_timer_init, timers_first_, timers_last_);
+           InitHidden(uv_timer_init, timers_.first(), timers_.last());
   }
 
   void Start(PhaseLog& log) override {
@@ -92,7 +92,7 @@ class alignas(64) ExactMarkers final : public Markers {
     uv_check_start(&check_first_, Run<&ExactMarkers::OnCheckFirst>);
     uv::RunLast(prepare_last_);
     uv::RunLast(check_last_);
-    timer_version_ = kNoTimerVersion;
+    timers_.Invalidate();
   }
 
   void Stop() override {
@@ -102,7 +102,7 @@ class alignas(64) ExactMarkers final : public Markers {
     polling_ = false;
     RelinkPollMarkers();
     ReleaseEpollHook();
-    StopTimerMarkers();
+    timers_.Stop();
     UnlinkPendingMarkers();
     StopEarlyMarkers();
     uv_prepare_stop(&prepare_last_);
@@ -113,8 +113,8 @@ class alignas(64) ExactMarkers final : public Markers {
   // uv_run begins with a pass over the timers, and the program has yet to set its own.
   void ExpectRun() override {
     RelinkPollMarkers();
-    StopTimerMarkers();
-    StartTimerMarkers(0);
+    timers_.Stop();
+    timers_.StartAt(0);
   }
 
   int Poll(int fd, epoll_event* events, int capacity, int timeout_ms, const sigset_t* mask) {
@@ -199,14 +199,13 @@ class alignas(64) ExactMarkers final : public Markers {
       return false;
     }
     StopEarlyMarkers();
-    timer_version_ = kNoTimerVersion;
+    timers_.Invalidate();
     polling_ = false;
     return true;
   }
 
   void OnPrepareLast() {
-    if (timers_started_ && uv::TimerVersion(loop_) != timer_version_) [[unlikely]]
-      StopTimerMarkers();
+    timers_.StopIfStale();
     uv::RunFirst(check_first_);
     uv::RunLast(check_last_);
     polling_ = true;
@@ -232,11 +231,7 @@ class alignas(64) ExactMarkers final : public Markers {
   }
 
   void AfterClose() {
-    if (uv::TimerVersion(loop_) != timer_version_) {
-      StopTimerMarkers();
-      if (const uint64_t deadline = uv::NextDeadline(loop_); deadline != UINT64_MAX) StartTimerMarkers(deadline);
-      timer_version_ = uv::TimerVersion(loop_);
-    }
+    timers_.Update();
     // A busy loop with nothing to do before its next poll needs no handle to mark that poll, nor
     // the check after it if it finds no event: the hook on the system call is at both boundaries.
     // Lists that are as they were last time, with one harmless handle at most, need no second look.
@@ -263,54 +258,20 @@ class alignas(64) ExactMarkers final : public Markers {
     if (std::exchange(poll_is_next_, false)) uv::RunLast(prepare_last_);
   }
 
-  // Both sort ahead of every timer of the program's that has the same deadline.
-  void StartTimerMarkers(uint64_t deadline) {
-    uv::StartTimerAt(timers_first_, Run<&ExactMarkers::OnTimersFirst>, deadline, 0);
-    uv::StartTimerAt(timers_last_, OnTimersLastCalled, deadline, 1);
-    timers_started_ = true;
-  }
-
-  void StopTimerMarkers() {
-    timer_version_ = kNoTimerVersion;
-    if (!timers_started_) return;
-    timers_started_ = false;
-    // Not every libuv takes a stopped timer off its list of due ones.
-    if (std::exchange(last_timer_is_due_, false)) uv::Unlink(uv::ReadyLink(timers_last_));
-    uv_timer_stop(&timers_first_);
-    uv_timer_stop(&timers_last_);
-  }
-
-  // Sends the last marker from second place to the end of the due timers.
   void OnTimersFirst() {
     RelinkPollMarkers();
-    timer_version_ = kNoTimerVersion;
-    if (uv_is_active(reinterpret_cast<uv_handle_t*>(&timers_last_))) {
-      // This libuv runs timers straight off the heap.
-      uv_timer_stop(&timers_last_);
-      if (!FollowDueTimers()) return AfterTimers();
-    } else {
-      uv::Link& link = uv::ReadyLink(timers_last_);
-      if (uv::IsOnlyItem(link)) return;
-      uv::MoveToTail(*link.prev, link);
-      last_timer_is_due_ = true;
-    }
-    log_->Enter(Code::kTimers);
-  }
-
-  bool FollowDueTimers() {
-    if (uv::NextDeadline(loop_) > uv_now(loop_)) return false;
-    uv_timer_start(&timers_last_, OnTimersLastCalled, 0, 0);
-    runs_timers_off_heap_ = true;
-    return true;
+    const TimerMarkers::Pass pass = timers_.BeginPass();
+    if (pass == TimerMarkers::Pass::kHasTimers) log_->Enter(Code::kTimers);
+    if (pass == TimerMarkers::Pass::kOver) AfterTimers();
   }
 
   static void OnTimersLastCalled(uv_timer_t* handle) {
-    static_cast<ExactMarkers*>(handle->data)->last_timer_is_due_ = false;
+    static_cast<ExactMarkers*>(handle->data)->timers_.OnLastCalled();
     Run<&ExactMarkers::OnTimersLast>(handle);
   }
 
   void OnTimersLast() {
-    if (!runs_timers_off_heap_ || !FollowDueTimers()) AfterTimers();
+    if (timers_.EndPass()) AfterTimers();
   }
 
   void AfterTimers() {
@@ -400,24 +361,20 @@ class alignas(64) ExactMarkers final : public Markers {
 
   uv_loop_t* const loop_;
   PhaseLog* log_ = nullptr;
-  uintptr_t outer_depth_ = 0;                 // The stack address at which the outermost run calls markers.
-  uint64_t timer_version_ = kNoTimerVersion;  // The timers as they were when their markers were placed.
+  uintptr_t outer_depth_ = 0;  // The stack address at which the outermost run calls markers.
   const int backend_fd_ = uv_backend_fd(loop_);
   bool polling_ = false;       // In the outermost run's poll, which waits again if its events are all stale.
   bool poll_is_next_ = false;  // And prepare_last_ and check_first_ are off their lists.
   bool closing_ = false;
-  bool timers_started_ = false;
-  bool last_timer_is_due_ = false;
   bool early_started_ = false;  // The idle markers, or prepare_first_.
-  bool runs_timers_off_heap_ = false;
   std::array<const uv::Link*, 4> harmless_ends_{};
+  TimerMarkers timers_{loop_, Run<&ExactMarkers::OnTimersFirst>, OnTimersLastCalled};
   const LoadedObject& node_ = LoadedObject::Node();
   MarkerHost& host_;
 
   uv_prepare_t prepare_first_{}, prepare_last_{};
   uv_check_t check_first_{}, check_last_{};
   uv_idle_t idle_first_{}, idle_last_{}, close_last_{};
-  uv_timer_t timers_first_{}, timers_last_{};
   uv_poll_t pending_first_{}, pending_last_{};
 };
 

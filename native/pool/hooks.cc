@@ -181,7 +181,8 @@ int HookedUnlock(pthread_mutex_t* mutex) {
   return unlock_hook.next<MutexCall>()(mutex);
 }
 
-// process.exit() has libuv destroy the pool's mutex, and abort if the collector holds it just then.
+// An exit may find tracers still running. libuv aborts if it cannot destroy the pool's mutex, which
+// the collector may be holding.
 int HookedDestroy(pthread_mutex_t* mutex) { return mutex == pool_mutex ? 0 : destroy_hook.next<MutexCall>()(mutex); }
 
 bool InstallAndLocate() {
