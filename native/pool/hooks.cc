@@ -28,7 +28,6 @@ ImportHook lock_hook, unlock_hook, once_hook, destroy_hook;
 
 std::atomic<pthread_once_t*> pool_once = nullptr;
 std::atomic<pthread_mutex_t*> pool_mutex = nullptr;
-std::atomic<bool> tracking = false;
 
 // Held while the pool is probed and adopted, which keeps other threads' submits waiting.
 std::mutex setup_mutex;
@@ -78,6 +77,7 @@ void Probe() {
   sockaddr_in address{};
   address.sin_family = AF_INET;
   char byte = 0;
+  layout.libuv = &LoadedObject::Libuv();
   probing = true;
   ProbeWith<uv_work_t>(0, [&](auto* request) { return uv_queue_work(&loop, request, ignore, nullptr); });
   // fchmod never goes to io_uring.
@@ -223,8 +223,6 @@ void RemoveHooks() {
   destroy_hook.Remove();
   unlock_hook.Remove();
 }
-
-bool IsTracking() { return tracking; }
 
 pthread_mutex_t* PoolMutex() { return pool_mutex; }
 

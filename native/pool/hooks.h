@@ -1,4 +1,4 @@
-// Finds libuv's thread pool, which is all file-local variables, through three redirected imports.
+// Finds libuv's thread pool, which is all file-local variables, through redirected imports.
 //
 // 1. Cancelling a request that was never queued reveals the pool's once-guard and its mutex.
 // 2. Once the pool runs, five probe requests reveal the queues, and the work and done functions of
@@ -21,6 +21,7 @@ constexpr size_t kRequestTypes = std::size(uv::kWorkOffsets);
 
 // Written once, before the tracker's first call.
 struct Layout {
+  const LoadedObject* libuv;
   uv::Link* queue;
   uv::Link* slow_queue;  // DNS lookups.
   std::array<void (*)(uv::Work*), kRequestTypes> work;
@@ -34,7 +35,8 @@ extern Layout layout;
 bool InstallHooks();
 void RemoveHooks();
 // True once the pool runs and the tracker has adopted its queues.
-bool IsTracking();
+inline std::atomic<bool> tracking = false;
+inline bool IsTracking() { return tracking; }
 
 // Holds a mutex of libuv's without passing through the hooks.
 class LibuvLock {

@@ -110,10 +110,7 @@ constexpr std::array kWorkWrappers{RunWork<0>, RunWork<1>, RunWork<2>, RunWork<3
 constexpr std::array kDoneWrappers{RunDone<0>, RunDone<1>, RunDone<2>, RunDone<3>, RunDone<4>};
 
 // A queue also holds its own head and two messages, which are libuv's variables and not tasks.
-uv::Work* TaskAt(const uv::Link* link) {
-  static const LoadedObject& libuv = LoadedObject::Libuv();
-  return libuv.Contains(link) ? nullptr : uv::WorkAt(link);
-}
+uv::Work* TaskAt(const uv::Link* link) { return layout.libuv->Contains(link) ? nullptr : uv::WorkAt(link); }
 
 // The request whose done function is one of `functions`, or null.
 template <typename Functions>
@@ -123,13 +120,20 @@ uv_req_t* Match(uv::Work* work, const Functions& functions, size_t& type) {
 }
 
 // Null if it is wrapped already.
-TaskStamps* Wrap(uv::Work* work, uint8_t flags) {
+[[gnu::always_inline]] inline TaskStamps* Wrap(uv::Work* work, uint8_t flags) {
   size_t type;
   uv_req_t* request = Match(work, layout.done, type);
   if (!request) return nullptr;
   if (work->work) work->work = kWorkWrappers[type];
   work->done = kDoneWrappers[type];
-  return &(uv::SpareSpace<TaskStamps>(request) = {Ticks(), 0, 0, Identify(request), 0, 0, flags});
+  // Field by field: a temporary would be read back before the processor had finished storing it.
+  auto& stamps = uv::SpareSpace<TaskStamps>(request) = {};
+  stamps.flags = flags;
+  const auto [family, detail] = Identify(request);
+  stamps.identity.family = family;
+  stamps.identity.detail = detail;
+  stamps.submit_ticks = Ticks();
+  return &stamps;
 }
 
 // Only under the pool's mutex does the queue grow, so the peak needs no compare-and-swap.
