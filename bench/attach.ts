@@ -10,7 +10,7 @@ import { type Figure, figureOf, printTargets, show, type Target } from './suppor
 
 const CLI = join(__dirname, '../dist/cli/main.js');
 const ATTACHES = 9;
-const PAIRS = 6;
+const PAIRS = 16;
 const ROUNDS = 8;
 const FIRST_EVENT_MS = 500;
 
@@ -32,10 +32,14 @@ const WORKLOADS = `
 const folder = mkdtempSync(join(tmpdir(), 'loopscope-bench-'));
 const children: ChildProcess[] = [];
 
-async function startTarget(source: string): Promise<ChildProcess> {
-  const child = spawn(process.execPath, ['--inspect-port=0', '-e', `process.send('ready'); ${source}`], {
-    stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
-  });
+async function startTarget(source: string, cores = '0,1'): Promise<ChildProcess> {
+  const child = spawn(
+    'taskset',
+    ['-c', cores, process.execPath, '--inspect-port=0', '-e', `process.send('ready'); ${source}`],
+    {
+      stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+    },
+  );
   children.push(child);
   await once(child, 'message');
   return child;
@@ -86,11 +90,11 @@ async function costOf(target: ChildProcess, workload: string): Promise<number> {
   return (await once(target, 'message'))[0];
 }
 
-/** Processes differ by more than rounds do, so each pair of them counts once. */
+/** Processes differ by more than rounds do, so each pair of them counts once. Both have all their threads on one core. */
 async function costAfterDetaching(): Promise<Target[]> {
   const added: Record<string, number[]> = { iteration: [], task: [] };
   for (let pair = 0; pair < PAIRS; pair++) {
-    const [visited, untouched] = [await startTarget(WORKLOADS), await startTarget(WORKLOADS)];
+    const [visited, untouched] = [await startTarget(WORKLOADS, '0'), await startTarget(WORKLOADS, '0')];
     const runAll = async (target: ChildProcess): Promise<void> => {
       for (const workload of Object.keys(added)) await costOf(target, workload);
     };
@@ -98,8 +102,12 @@ async function costAfterDetaching(): Promise<Target[]> {
     await attachTo(visited, () => Promise.all([runAll(visited), runAll(untouched)]));
     for (const [workload, percents] of Object.entries(added)) {
       const ratios: number[] = [];
-      for (let round = 0; round < ROUNDS; round++)
-        ratios.push((await costOf(visited, workload)) / (await costOf(untouched, workload)));
+      for (let round = 0; round < ROUNDS; round++) {
+        const costs = new Map<ChildProcess, number>();
+        for (const target of round % 2 ? [visited, untouched] : [untouched, visited])
+          costs.set(target, await costOf(target, workload));
+        ratios.push(Number(costs.get(visited)) / Number(costs.get(untouched)));
+      }
       percents.push((figureOf(ratios).median - 1) * 100);
     }
     for (const target of [visited, untouched]) target.kill('SIGKILL');

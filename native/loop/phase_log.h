@@ -40,7 +40,7 @@ enum class Code : uint8_t {
 
 class PhaseLog {
  public:
-  // 2 MB: a tenth of a second of the fastest loop, ten times what the collector leaves between visits.
+  // 2 MB: a tenth of a second of the fastest loop, five times what the collector leaves between visits.
   static constexpr uint64_t kWords = 1 << 18;
   static constexpr int kGapBits = 28;
 

@@ -20,7 +20,7 @@ class Submitter {
   uint32_t thread_id = 0;
   Probes* probes = nullptr;
 
-  // The collector calls it twenty times a second. That bounds the thread at 100 stacks a second.
+  // The collector calls it up to twenty times a second. That bounds the thread at 100 stacks a second.
   void Refill() { refills_.fetch_add(1, std::memory_order_relaxed); }
 
   // A new site number, or 0 to skip this task. `outstanding` counts the pool's tasks, this one too.

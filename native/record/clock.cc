@@ -10,7 +10,7 @@
 namespace loopscope {
 namespace {
 
-// Some 40 seconds at the collector's usual pace. Older stamps, from very long tasks, are extrapolated.
+// 40 to 80 seconds at the collector's usual pace. Older stamps, from very long tasks, are extrapolated.
 constexpr size_t kHistoryAnchors = 4096;
 
 bool KernelUsesCycleCounter() {

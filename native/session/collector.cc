@@ -12,17 +12,17 @@ namespace loopscope {
 namespace {
 
 constexpr uint64_t kMs = 1'000'000;
-constexpr uint64_t kBusyPauseNs = 10 * kMs;
-constexpr uint64_t kIdlePauseNs = 20 * kMs;
+constexpr uint64_t kLongestPauseNs = 20 * kMs;
 constexpr uint64_t kRefillNs = 50 * kMs;
 constexpr int kLongestHoldUpMs = 20;
 constexpr auto kExitWait = std::chrono::seconds(2);
 
-// Five visits to the shortest stall, and half as many while the loop has been asleep since the last.
+// A stall gets five visits in each threshold's length, and the first by the time it is two of those
+// steps old. Until a stretch looks like one, that takes only half as many wakes.
 uint64_t PauseFor(const Recording& recording) {
-  const uint64_t pause_ns = std::clamp(recording.stall_threshold_ns / 5, kMs, kBusyPauseNs);
-  const bool is_idle = recording.encoder.asleep() && recording.encoder.open_wait_ns() >= pause_ns;
-  return is_idle ? pause_ns * (kIdlePauseNs / kBusyPauseNs) : pause_ns;
+  const uint64_t step_ns = std::clamp(recording.stall_threshold_ns / 5, kMs, kLongestPauseNs / 2);
+  const uint64_t busy_ns = recording.encoder.busy_ns();
+  return busy_ns < step_ns / 2 ? 2 * step_ns - busy_ns : step_ns;
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ Collector& Collector::Get() {
 
 // Within 100 ms of anything happening, and once a second to show that the process still lives.
 bool Collector::IsChunkDue(size_t bytes, uint64_t age_ns) {
-  return bytes >= 64 << 10 || age_ns >= (bytes > 0 ? 100 * kMs - kIdlePauseNs : 1000 * kMs);
+  return bytes >= 64 << 10 || age_ns >= (bytes > 0 ? 100 * kMs - kLongestPauseNs : 1000 * kMs);
 }
 
 template <typename Visitor>
@@ -94,9 +94,8 @@ void Collector::Run(uint64_t generation) {
   auto lock = Lock();
   for (uint64_t due_ns = uv_hrtime(); generation_ == generation;) {
     Visit(due_ns);
-    uint64_t pause_ns = kIdlePauseNs;
+    uint64_t pause_ns = kLongestPauseNs;
     for (TracedLoop* loop : loops_) pause_ns = std::min(pause_ns, PauseFor(loop->recording()));
-    if (pool_depth != 0) pause_ns = std::min(pause_ns, kBusyPauseNs);
     due_ns = uv_hrtime() + pause_ns;
     changed_.wait_for(lock, std::chrono::nanoseconds(pause_ns), [&] { return generation_ != generation; });
   }
