@@ -42,7 +42,10 @@ function between(before: Probe, after: Probe): [ActivityKind, number] {
 }
 
 function activitiesOf(evidence: Evidence, startNs: number, endNs: number): Activity[] {
-  const probes = evidence.probes.filter(({ timeNs }) => timeNs > startNs && timeNs <= endNs);
+  // A probe that finds no stack may be followed at once by one that does. Nothing has changed between those.
+  const probes = evidence.probes
+    .filter(({ timeNs }) => timeNs > startNs && timeNs <= endNs)
+    .filter(({ timeNs, lateNs }, index, all) => lateNs > 0 || index === 0 || timeNs - all[index - 1].timeNs > MS);
   const activities: Activity[] = [];
   const extend = (kind: ActivityKind, toNs: number, count: number): void => {
     const last = activities.at(-1);

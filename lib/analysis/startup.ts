@@ -17,7 +17,8 @@ export interface Youth {
 
 const HANG_NS = SECOND;
 
-const isLoader = (frame: Frame): boolean => /^node:internal\/(modules|main|bootstrap)\//.test(frame.file);
+/** The rest of `bootstrap` holds getters of `process` and of globals, which any code calls. */
+const isLoader = (frame: Frame): boolean => /^node:internal\/(modules\/|main\/|bootstrap\/realm)/.test(frame.file);
 
 function beginsInLoader(stack: Stack): boolean {
   const outermost = stack.findLastIndex((frame) => !isRuntime(frame));
