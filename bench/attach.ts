@@ -9,7 +9,7 @@ import { TraceTail } from '../lib/analysis/trace-tail';
 import { type Figure, figureOf, printTargets, show, type Target } from './support/figures';
 
 const CLI = join(__dirname, '../dist/cli/main.js');
-const ATTACHES = 9;
+const ATTACHES = 15;
 const PAIRS = 16;
 const ROUNDS = 8;
 const FIRST_EVENT_MS = 500;
@@ -32,14 +32,16 @@ const WORKLOADS = `
 const folder = mkdtempSync(join(tmpdir(), 'loopscope-bench-'));
 const children: ChildProcess[] = [];
 
-async function startTarget(source: string, cores = '0,1'): Promise<ChildProcess> {
-  const child = spawn(
-    'taskset',
-    ['-c', cores, process.execPath, '--inspect-port=0', '-e', `process.send('ready'); ${source}`],
-    {
-      stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
-    },
-  );
+/**
+ * For processes that are compared: every thread on one core, and a young generation of one size.
+ * V8 enlarges that of a new process once a few modules have been loaded, and then it misses the cache more.
+ */
+const EVENED_OUT = ['taskset', '-c', '0', process.execPath, '--min-semi-space-size=16', '--max-semi-space-size=16'];
+
+async function startTarget(source: string, [command, ...args] = [process.execPath]): Promise<ChildProcess> {
+  const child = spawn(command, [...args, '--inspect-port=0', '-e', `process.send('ready'); ${source}`], {
+    stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+  });
   children.push(child);
   await once(child, 'message');
   return child;
@@ -90,11 +92,11 @@ async function costOf(target: ChildProcess, workload: string): Promise<number> {
   return (await once(target, 'message'))[0];
 }
 
-/** Processes differ by more than rounds do, so each pair of them counts once. Both have all their threads on one core. */
+/** Processes differ by more than rounds do, so each pair of them counts once. */
 async function costAfterDetaching(): Promise<Target[]> {
   const added: Record<string, number[]> = { iteration: [], task: [] };
   for (let pair = 0; pair < PAIRS; pair++) {
-    const [visited, untouched] = [await startTarget(WORKLOADS, '0'), await startTarget(WORKLOADS, '0')];
+    const [visited, untouched] = [await startTarget(WORKLOADS, EVENED_OUT), await startTarget(WORKLOADS, EVENED_OUT)];
     const runAll = async (target: ChildProcess): Promise<void> => {
       for (const workload of Object.keys(added)) await costOf(target, workload);
     };

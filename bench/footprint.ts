@@ -21,7 +21,7 @@ const start = (options: object): string => `const tracer = require(${ROOT}).trac
 const TO_FILE = { file: 'bench.loopscope' };
 
 function starting(): Target {
-  const ms = repeat(21, () =>
+  const ms = repeat(61, () =>
     run(
       `const startNs = process.hrtime.bigint(); ${start(TO_FILE)} done(Number(process.hrtime.bigint() - startNs) / 1e6);`,
     ),

@@ -5,7 +5,7 @@ import { compare } from './overhead/compare';
 import type { ToolName } from './overhead/tools';
 import { printTargets, show, type Target } from './support/figures';
 
-const ROUNDS = 120;
+const ROUNDS = 180;
 const EXPORTERS: readonly ToolName[] = ['loopscope/prometheus', 'loopscope/otel', 'loopscope/health'];
 
 /** Prints how many bytes more it holds after 2 million iterations and their tasks, with nobody scraping. */

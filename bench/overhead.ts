@@ -8,8 +8,13 @@ const DATADOG = '@datadog/native-metrics';
 const major = Number.parseInt(process.versions.node, 10);
 const [rounds = '30', ...chosen] = process.argv.slice(2);
 
-/** Those whose costs are within the noise get all of the rounds, and the dear ones a third. */
 const CLOSE_RIVALS: readonly ToolName[] = ['loopscope', 'loopscope, profiler on', DATADOG];
+
+/** The nearer a cost is to the noise, the more rounds it needs. */
+function shareOfRounds(workload: WorkloadName, tool: ToolName): number {
+  if (!CLOSE_RIVALS.includes(tool)) return 1 / 3;
+  return workload === 'HTTP keep-alive' ? 6 : workload === 'immediate loop' ? 3 : 1;
+}
 
 function runsHere(tool: ToolName): boolean {
   if (tool.startsWith('loopscope/')) return false; // bench/metrics.ts has these.
@@ -70,12 +75,11 @@ function targetsOf(workload: WorkloadName, results: Results): Target[] {
 
 async function main(): Promise<void> {
   const tools = (Object.keys(TOOLS) as ToolName[]).filter(runsHere);
-  const plan = new Map(
-    tools.map((tool) => [tool, CLOSE_RIVALS.includes(tool) ? Number(rounds) : Math.ceil(Number(rounds) / 3)]),
-  );
+  const planOf = (workload: WorkloadName): Map<ToolName, number> =>
+    new Map(tools.map((tool) => [tool, Math.ceil(Number(rounds) * shareOfRounds(workload, tool))]));
   const workloads = (chosen.length > 0 ? chosen : Object.keys(WORKLOADS)) as WorkloadName[];
   const all: Array<[WorkloadName, Results]> = [];
-  for (const workload of workloads) all.push([workload, await compare(workload, plan)]);
+  for (const workload of workloads) all.push([workload, await compare(workload, planOf(workload))]);
 
   printTargets(
     'Cost to a running program',

@@ -95,7 +95,7 @@ Napi::Object Describe(Napi::Env env, const std::shared_ptr<Subscription>& subscr
   }
   Define(object, "pool", [subscription](Info info) { return PoolState(info.Env(), *subscription); });
   Define(object, "stop", [subscription](Info info) {
-    if (this_loop) this_loop->Stop(subscription, Flag(info[0]) ? StreamEnd::kDetach : StreamEnd::kStop);
+    if (this_loop) this_loop->Stop(subscription, Flag(info[0]) ? StreamEnd::kStuck : StreamEnd::kStop);
   });
   Define(object, "setDelivery", [subscription](Info info) {
     const auto delivery = static_cast<Delivery>(Count(info[0]));

@@ -82,10 +82,11 @@ describe.concurrent('attach', () => {
     await until(() => culpritsOf(reportOf(app.trace)).includes('late'));
     await attach.interrupt();
     const report = reportOf(app.trace);
-    expect(report.loops.map(({ threadId, ended }) => `${threadId} ${ended}`).sort()).toEqual(
-      [0, 1, 2, 3].map((id) => `${id} stop`),
-    );
-    expect(culpritsOf(report)).toContain('hang');
+    expect(report.loops.map(({ threadId, ended }) => `${threadId} ${ended}`).sort()).toEqual([
+      '0 stop',
+      ...[1, 2, 3].map((id) => expect.stringMatching(`^${id} (stop|stuck)$`)),
+    ]);
+    expect(report.findings.find(({ culprit }) => culprit?.function === 'hang')).toMatchObject({ ongoing: true });
     await expectLeftAlone(app.pid);
   });
 
@@ -99,7 +100,7 @@ describe.concurrent('attach', () => {
     const report = reportOf(app.trace);
     expect(report).toMatchObject({
       startup: [],
-      loops: [{ ended: 'detach' }],
+      loops: [{ ended: 'stuck' }],
       findings: [{ phase: 'script', ongoing: true, culprit: { function: 'hang' } }],
     });
     await expectLeftAlone(app.pid);

@@ -1,7 +1,7 @@
 import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { evaluate, MS, node, project, ROOT, start, until } from './support/run';
+import { evaluate, MS, node, project, ROOT, record, start, until } from './support/run';
 import { eventsOf, expectValid, loopscope, ofType, reportOf } from './support/traces';
 
 const CHURN = 'const churn = (left, then) => (left ? setImmediate(churn, left - 1, then) : then());';
@@ -226,6 +226,24 @@ describe('files', () => {
     const { findings, lostEvents } = reportOf(join(cwd, 'trace.loopscope'));
     expect(findings[0].maxNs).toBeGreaterThanOrEqual(400 * MS);
     expect(lostEvents).toBeGreaterThan(0);
+  });
+
+  test.each([
+    ['--keep', '500ms'],
+    ['--keep-size', '100kB'],
+  ])('of `record %s %s` hold only the end of a run', async (...flags) => {
+    const file = await record(
+      `const tracer = trace(); let round = 0;
+      (function again() {
+        for (let count = 0; count < 10; count++) tracer.mark(\`\${round} \${count}\`.padEnd(1000));
+        if (round++ < 99) setTimeout(again, 20);
+      })();`,
+      [...flags, '--stall-threshold', '10s'],
+    );
+    const rounds = ofType(await eventsOf(file), 'mark').map(({ name }) => Number.parseInt(name, 10));
+    expect(rounds[0]).toBeGreaterThan(50);
+    expect(rounds.at(-1)).toBe(99);
+    expect(statSync(file).size).toBeLessThan(flags[0] === '--keep' ? 400_000 : 110_000);
   });
 
   test('of a flight recorder can be asked for from outside', async () => {

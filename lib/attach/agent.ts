@@ -56,7 +56,7 @@ function stop(order: Order): void {
   attachments.delete(order.socket);
   const { connection, session } = attachment;
   quietly(() => {
-    session?.stop();
+    session?.stop({ isInterrupt: order.action === 'stop' });
     session?.native.file?.waitUntilWritten(WRITE_WAIT_MS);
   });
   quietly(() => passToWorkers({ ...order, action: 'stop' }));

@@ -58,7 +58,7 @@ export interface NativeSubscription {
   setDelivery(delivery: number): void;
   /** The chunks that have gathered for live delivery. */
   take(): Buffer;
-  stop(isDetaching: boolean): void;
+  stop(isInterrupt: boolean): void;
 }
 
 export interface Core {

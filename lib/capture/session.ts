@@ -56,7 +56,6 @@ export class Session implements Member {
   readonly wallOriginMs: number;
   /** On the `process.hrtime.bigint()` clock. */
   stoppedAtNs: bigint | undefined;
-  private readonly isAttached: boolean;
   private readonly receivers = new Set<Receiver>();
   private isDelivering = false;
   private hasReportedFailure = false;
@@ -101,7 +100,6 @@ export class Session implements Member {
     );
     if (typeof started === 'number') throw new LoopscopeError(`cannot write ${file}: ${describeFailure(started)}`);
     this.core = core;
-    this.isAttached = isAttached;
     this.native = started;
     this.wallOriginMs = Date.now() - Number(process.hrtime.bigint() - started.originNs) / 1e6;
     this.timesTicks = (started.flags & Flag.everyDrain) !== 0;
@@ -155,10 +153,13 @@ export class Session implements Member {
     else if (!wasRunning) this.announceIdle();
   }
 
-  /** Delivers what remains before it returns. The promise is for the file. */
-  stop(): Promise<void> {
+  /**
+   * Delivers what remains before it returns. The promise is for the file.
+   * An interrupt comes in the middle of the program's work, so a stall that it finds is not over.
+   */
+  stop({ isInterrupt = false } = {}): Promise<void> {
     if (this.stoppedAtNs === undefined) {
-      this.native.stop(this.isAttached);
+      this.native.stop(isInterrupt);
       this.stoppedAtNs = process.hrtime.bigint();
       leave(this);
       this.stopping = this.written();

@@ -5,9 +5,9 @@ export const MAX_PAYLOAD_BYTES = 16 * 2 ** 20;
 
 const LEAST_THRESHOLD_US = 1000;
 
-const ENDINGS = [undefined, 'stop', 'exit', 'budget', 'detach'] as const;
-/** `cut` is a stream with no last chunk: its process was killed, or is still running. */
-export type Ending = 'stop' | 'exit' | 'budget' | 'detach' | 'cut';
+const ENDINGS = [undefined, 'stop', 'exit', 'budget', 'stuck'] as const;
+/** `cut` is a stream with no last chunk: its process was killed, or is still running. `stuck` is a detach in a stall. */
+export type Ending = 'stop' | 'exit' | 'budget' | 'stuck' | 'cut';
 
 export interface ChunkHeader {
   version: number;

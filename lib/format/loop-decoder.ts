@@ -127,7 +127,7 @@ export class LoopDecoder {
     if (!this.isOpen) return;
     this.isOpen = false;
     const { open, endNs, ended } = this.info;
-    const isInterrupted = ended === 'cut' || ended === 'detach';
+    const isInterrupted = ended === 'cut' || ended === 'stuck';
     const next = isGap || ended === 'budget' ? GAP : isInterrupted ? CUT_SHORT : SCRIPT;
     if (endNs > open.startNs) this.report(open.startNs, endNs - open.startNs, open.waitNs, next);
   }

@@ -1,6 +1,7 @@
 // Helpers for text that people read in a terminal.
 import { isAbsolute, relative } from 'node:path';
 import type { Frame } from '../events';
+import type { Ending } from '../format/chunk';
 
 /** A name from a traced program could hold escape sequences, or characters that reorder a line. */
 export function plainText(text: string): string {
@@ -15,6 +16,15 @@ export function describeFrame(frame: Frame): string {
   const file = nearby.startsWith('..') ? frame.file : nearby;
   return plainText(file ? `${frame.function} (${file}:${frame.line})` : frame.function);
 }
+
+const ENDINGS: Partial<Record<Ending, string>> = {
+  cut: ', cut short (killed, crashed or still running)',
+  budget: ', not recorded to its end (the file reached its size limit)',
+  stuck: ', left in a stall',
+};
+
+/** A clause to follow a loop's figures, or nothing if its trace ended in an ordinary way. */
+export const describeEnding = (ending: Ending | undefined): string => (ending && ENDINGS[ending]) ?? '';
 
 /** Lines up columns: the first to the left, the others to the right. */
 export function table(rows: ReadonlyArray<readonly string[]>, indent = '  '): string[] {

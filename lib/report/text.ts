@@ -1,21 +1,13 @@
 import { styleText } from 'node:util';
 import { isRuntime } from '../analysis/frames';
 import { formatCount, formatDuration, formatPercent, plural, SECOND } from '../units';
-import { describeFrame, plainText, table } from './terminal';
+import { describeEnding, describeFrame, plainText, table } from './terminal';
 import type { Finding, LoopSummary, Moment, PoolSummary, Report, StartupSummary, TaskShare } from './types';
 
 type Style = (format: 'bold' | 'dim' | 'red' | 'green' | 'yellow', text: string) => string;
 
 const MOST_FINDINGS = 10;
 const MOST_CALLERS = 3;
-
-const ENDINGS = {
-  stop: '',
-  exit: '',
-  detach: '',
-  cut: ', cut short (killed, crashed or still running)',
-  budget: ', not recorded to its end (the file reached its size limit)',
-};
 
 export const loopName = ({ pid, threadId }: { pid: number; threadId: number }): string =>
   `pid ${pid}, ${threadId === 0 ? 'main thread' : `worker ${threadId}`}`;
@@ -115,7 +107,7 @@ function loopLines(loop: LoopSummary, style: Style): string[] {
   ]);
   const alive = Object.entries(handles ?? {}).map(([name, count]) => `${formatCount(count)} ${name}`);
   return [
-    `${style('bold', `Loop of ${loopName(loop)}`)}: ${plural(loop.iterations, 'iteration')} in ${formatDuration(loop.durationNs)}${loop.ended ? ENDINGS[loop.ended] : ''}`,
+    `${style('bold', `Loop of ${loopName(loop)}`)}: ${plural(loop.iterations, 'iteration')} in ${formatDuration(loop.durationNs)}${describeEnding(loop.ended)}`,
     `  utilization ${formatPercent(loop.utilization)}; delay p50 ${formatDuration(delay.p50Ns)}, p99 ${formatDuration(delay.p99Ns)}, max ${formatDuration(delay.maxNs)}`,
     ...(gc?.count
       ? [

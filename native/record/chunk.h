@@ -10,7 +10,7 @@
 namespace loopscope {
 
 enum class StreamKind : uint8_t { kLoop, kPool };
-enum class StreamEnd : uint8_t { kOpen, kStop, kExit, kBudget, kDetach };
+enum class StreamEnd : uint8_t { kOpen, kStop, kExit, kBudget, kStuck };
 
 enum ChunkFlag : uint32_t {
   kHasLandmarks = 1 << 0,  // Marks or source maps, which a reader needs whatever its range.

@@ -99,6 +99,9 @@ void TracedLoop::Stop(const std::shared_ptr<Subscription>& subscription, StreamE
   {
     const auto lock = collector.Lock();
     collector.CatchUp(*this);
+    // An interrupt may also stop a loop that is turning as it should.
+    if (end == StreamEnd::kStuck && recording_->encoder.busy_ns() < recording_->stall_threshold_ns)
+      end = StreamEnd::kStop;
     collector.Publish(*this, subscription.get(), end);
     subscription->is_active = false;
     std::erase(subscriptions_, subscription);
@@ -207,7 +210,10 @@ void TracedLoop::Visit(const Timebase& timebase, uint64_t due_ns) {
 }
 
 bool TracedLoop::IsChunkDue(uint64_t now_ns) {
-  return Collector::IsChunkDue(recording_->encoder.size(), now_ns - recording_->sealed_ns);
+  Recording& state = *recording_;
+  const uint64_t age_ns = now_ns - state.sealed_ns, busy_ns = state.encoder.busy_ns();
+  const bool has_become_stall = busy_ns >= state.stall_threshold_ns && busy_ns - state.stall_threshold_ns < age_ns;
+  return has_become_stall || Collector::IsChunkDue(state.encoder.size(), age_ns);
 }
 
 void TracedLoop::Publish(uint64_t now_ns, const Subscription* ending, StreamEnd end) {

@@ -1,3 +1,4 @@
+import { describeEnding } from '../../report/terminal';
 import { formatDuration, plural } from '../../units';
 import { type SpanColumns, USES } from '../data';
 import { button, card, chip, element } from './dom';
@@ -8,8 +9,6 @@ import { phaseTrack } from './phase-tracks';
 import { axisTrack, markTrack } from './point-tracks';
 import { spanTrack, stallTrack } from './span-tracks';
 import { type Track, TrackList } from './track-list';
-
-const ENDINGS: Record<string, string> = { cut: ', cut short', budget: ', not recorded to its end' };
 
 function loopTracks({ marks, stalls, rows, stacks, gc, drains }: Loop, { labels }: Model): Array<Track | false> {
   const ifAny = (name: string, lane: SpanColumns): Track | false =>
@@ -50,7 +49,7 @@ function addGroups(list: TrackList, model: Model): void {
   for (const process of new Set(loops.map((loop) => loop.process))) {
     for (const [at, loop] of loops.entries()) {
       const { summary } = loop;
-      const remark = plural(summary.stalls, 'stall') + (ENDINGS[summary.ended ?? ''] ?? '');
+      const remark = plural(summary.stalls, 'stall') + describeEnding(summary.ended);
       if (loop.process === process)
         groups[at] = addGroup(`loop-${at}`, `Loop of ${loop.name}`, remark, loopTracks(loop, model));
     }

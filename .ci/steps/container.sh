@@ -1,3 +1,0 @@
-# Attaches inside a container's namespaces.
-need_debian util-linux iproute2
-npm run test:consumers -- test/consumers/container
