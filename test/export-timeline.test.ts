@@ -78,7 +78,7 @@ function draw(source, maxSlices = Infinity) {
       };
     },
   };
-  drawn.notes = finish(drawTimeline(source, writer, maxSlices));
+  drawn.notes = finish(drawTimeline(source, writer, maxSlices)).omissions;
   expect(open).toBe(0);
   for (const readings of Object.values<number[][]>(drawn.counters)) readings.sort(([left], [right]) => left - right);
   return drawn;
