@@ -60,7 +60,7 @@ async function soak() {
     gc();
     const { rss, heapUsed } = process.memoryUsage();
     const count = (folder) => fs.readdirSync(`/proc/self/${folder}`).length;
-    result.tenths.push({ rss, heapUsed, descriptors: count('fd'), threads: count('task') });
+    result.tenths.push({ requests: result.requests, rss, heapUsed, descriptors: count('fd'), threads: count('task') });
   }
   isOver = true;
   clearInterval(reading);
