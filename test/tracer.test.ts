@@ -233,7 +233,7 @@ describe('files', () => {
     ['--keep-size', '100kB'],
   ])('of `record %s %s` hold only the end of a run', async (...flags) => {
     const file = await record(
-      `const tracer = trace(); let round = 0;
+      `const tracer = trace({ stallThresholdMs: 10000 }); let round = 0;
       (function again() {
         for (let count = 0; count < 10; count++) tracer.mark(\`\${round} \${count}\`.padEnd(1000));
         if (round++ < 99) setTimeout(again, 20);
