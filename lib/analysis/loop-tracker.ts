@@ -55,7 +55,8 @@ export class LoopTracker implements LoopSink {
     if (next !== POLL && next > SCRIPT && phase !== SCRIPT) return;
     const { stretchStartNs } = this;
     const stretchNs = endNs - stretchStartNs;
-    if (stretchNs < this.ordinaryBelowNs && endNs < this.toNs) this.observer.delay?.(stretchStartNs, stretchNs);
+    const isOrdinary = stretchNs >= 0 && stretchNs < this.ordinaryBelowNs && endNs < this.toNs;
+    if (isOrdinary) this.observer.delay?.(stretchStartNs, stretchNs);
     else this.reportStretch(endNs, next);
     this.stretchStartNs = endNs;
     this.longestNs = -1;
