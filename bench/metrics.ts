@@ -21,14 +21,11 @@ const MEMORY_PROGRAM = `
 
 async function main(): Promise<void> {
   const results = await compare('HTTP keep-alive', new Map(EXPORTERS.map((tool) => [tool, ROUNDS])));
-  const costs = [...results].map(
-    ([tool, { throughput, threadNs, baselineNs }]): Target => [
-      `Throughput with ${tool}`,
-      `${show(throughput, 1)}% (${show(threadNs)} ns added to a request of ${show(baselineNs)} ns)`,
-      'at least 99%',
-      throughput.median >= 99,
-    ],
-  );
+  const costs = [...results].map(([tool, { throughput, scrapePercent }]): Target => {
+    const left = { ...throughput, median: throughput.median - scrapePercent };
+    const scrapes = scrapePercent > 0 ? `, after ${scrapePercent.toFixed(2)}% for scrapes` : '';
+    return [`Throughput with ${tool}`, `${show(left, 1)}%${scrapes}`, 'at least 99%', left.median >= 99];
+  });
   const options = { cwd: join(__dirname, '..'), encoding: 'utf8' } as const;
   const grownKb = Number(execFileSync(process.execPath, ['--expose-gc', '-e', MEMORY_PROGRAM], options)) / 1000;
   printTargets('Metrics', [

@@ -17,6 +17,8 @@ export interface Overhead {
   /** As a percentage of the throughput without the tool. */
   throughput: Figure;
   file?: FileFacts;
+  /** What scraping takes besides, as a percentage of the time. */
+  scrapePercent: number;
 }
 
 async function reply<Answer>(child: ChildProcess, command?: string): Promise<Answer> {
@@ -25,7 +27,7 @@ async function reply<Answer>(child: ChildProcess, command?: string): Promise<Ans
   return answer;
 }
 
-function summarize(rounds: readonly Round[]): Overhead {
+function summarize(rounds: readonly Round[]): Omit<Overhead, 'scrapePercent'> {
   const added = (key: keyof Cost): Figure => figureOf(rounds.map(({ on, off }) => on[key] - off[key]));
   return {
     baselineNs: figureOf(rounds.map(({ off }) => off.processNs)),
@@ -57,7 +59,9 @@ export async function compare(
     }
     const results = new Map<ToolName, Overhead>();
     for (const { tool, child, rounds } of subjects) {
-      results.set(tool, { ...summarize(rounds), file: tool === 'loopscope' ? await reply(child, 'file') : undefined });
+      const file = tool === 'loopscope' ? await reply<FileFacts>(child, 'file') : undefined;
+      const scrapePercent = tool.startsWith('loopscope/') ? await reply<number>(child, 'scrape') : 0;
+      results.set(tool, { ...summarize(rounds), file, scrapePercent });
     }
     return results;
   } finally {

@@ -26,6 +26,7 @@ export interface FileFacts {
 
 const { threadCpuNs }: { threadCpuNs(): number } = require(join(__dirname, '../../out/addons/test_addon.node'));
 const [workload, tool] = process.argv.slice(2) as [WorkloadName, ToolName];
+const SCRAPE_MS = 5000;
 const meter: Meter = { isRunning: false, units: 0 };
 
 function readClocks(): Cost & { units: number } {
@@ -65,6 +66,23 @@ async function round(go: () => void, isToolFirst: boolean): Promise<Round> {
   return isToolFirst ? { on: first, off: second } : { off: first, on: second };
 }
 
+/** The time that a scrape takes, as a percentage of the time since the one before. */
+async function scrapePercent(go: () => void): Promise<number> {
+  meter.isRunning = true;
+  go();
+  const stop = await TOOLS[tool]();
+  const percents: number[] = [];
+  while (stop.scrape && percents.length < 3) {
+    await sleep(SCRAPE_MS);
+    const startMs = performance.now();
+    await stop.scrape();
+    percents.push(((performance.now() - startMs) / SCRAPE_MS) * 100);
+  }
+  await stop();
+  meter.isRunning = false;
+  return Math.max(0, ...percents);
+}
+
 function fileFacts(): FileFacts {
   const { loops, pools, lostEvents } = (require('loopscope') as typeof import('../../lib'))
     .openTrace(TRACE_FILE)
@@ -75,9 +93,8 @@ function fileFacts(): FileFacts {
 
 WORKLOADS[workload].prepare(meter).then((go) => {
   let rounds = 0;
-  process.on('message', async (command) =>
-    process.send?.(command === 'round' ? await round(go, rounds++ % 2 === 0) : fileFacts()),
-  );
+  const answers = { round: () => round(go, rounds++ % 2 === 0), scrape: () => scrapePercent(go), file: fileFacts };
+  process.on('message', async (command: keyof typeof answers) => process.send?.(await answers[command]()));
   process.on('disconnect', () => process.exit());
   process.send?.('ready');
 });

@@ -6,7 +6,8 @@ import type { TraceOptions } from '../../lib';
 
 const { trace }: typeof import('../../lib') = require('loopscope');
 
-type Stop = () => unknown;
+/** Metrics are decoded when they are scraped, which is too seldom for a window, and so is timed apart. */
+type Stop = (() => unknown) & { scrape?: () => unknown };
 
 export const TRACE_FILE = 'bench.loopscope';
 
@@ -24,13 +25,8 @@ function delayHistogram(options: object): Stop {
   return () => histogram.disable();
 }
 
-/** Metrics are decoded when they are read, so they are read once in every measured window. */
-function readOften(collection: { stop(): void }, read: () => unknown): Stop {
-  const timer = setInterval(read, WINDOW_MS);
-  return () => {
-    clearInterval(timer);
-    collection.stop();
-  };
+function scraped(collection: { stop(): void }, scrape: () => unknown): Stop {
+  return Object.assign(() => collection.stop(), { scrape });
 }
 
 export const TOOLS = {
@@ -41,7 +37,7 @@ export const TOOLS = {
   'loopscope/prometheus': (): Stop => {
     const register = new (require('prom-client').Registry)();
     const metrics = require('loopscope/prometheus').collectMetrics({ register });
-    return readOften(metrics, () => register.getSingleMetric('loopscope_iterations_total').get());
+    return scraped(metrics, () => register.getSingleMetric('loopscope_iterations_total').get());
   },
   'loopscope/otel': (): Stop => {
     const { MeterProvider, MetricReader } = require('@opentelemetry/sdk-metrics');
@@ -51,11 +47,15 @@ export const TOOLS = {
     meter.addBatchObservableCallback = (callback: typeof observe): void => {
       observe = callback;
     };
-    return readOften(require('loopscope/otel').collectMetrics({ meter }), () => observe({ observe() {} }));
+    return scraped(require('loopscope/otel').collectMetrics({ meter }), () => observe({ observe() {} }));
   },
   'loopscope/health': (): Stop => {
     const health = require('loopscope/health').healthCheck();
-    return readOften(health, health.status);
+    const timer = setInterval(health.status, WINDOW_MS);
+    return () => {
+      clearInterval(timer);
+      health.stop();
+    };
   },
   '@datadog/native-metrics': (): Stop => {
     const metrics = require('@datadog/native-metrics');
