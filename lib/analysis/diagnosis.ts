@@ -8,7 +8,7 @@ import { isRuntime } from './frames';
 import type { Stack } from './observer';
 import type { StackResolver } from './stack-resolver';
 import { ownTimeNs, splitTime, type TimeSplit } from './time-split';
-import { SAMPLE_NS, trustedStacks } from './trusted-stacks';
+import { pauseTriggers, SAMPLE_NS, trustedStacks } from './trusted-stacks';
 
 export interface Diagnosis {
   cause: StallCause;
@@ -65,8 +65,8 @@ function wasDescheduled({ phase, split, evidence, startNs, endNs, thresholdNs }:
   if (share < 0.5 || share >= 0.95) return share >= 0.5;
   // One piece of work that is a good part of a stall by itself has more to answer for than the machine.
   const isBacklog = activity.kind === 'many-callbacks';
-  const { cpuNs = 0 } = splitTime(evidence, activity.fromNs, activity.toNs, true);
-  if (!isBacklog && cpuNs >= thresholdNs * 0.4) return false;
+  const { cpuNs = 0, gcNs = 0 } = splitTime(evidence, activity.fromNs, activity.toNs, true);
+  if (!isBacklog && cpuNs + gcNs >= thresholdNs * 0.4) return false;
   // So has a rest that is a whole stall, unless it is only the I/O that built up meanwhile.
   return (endNs - startNs) * (1 - share) < thresholdNs || (share >= 0.7 && isBacklog && phase === 'poll');
 }
@@ -97,6 +97,7 @@ export function diagnose(suspect: Suspect): Diagnosis {
   const weighted = (cause === 'gc' ? trustedStacks(suspect, startNs, endNs) : stacks).map(
     (stack): WeightedStack => ({ stack, weight: 1 }),
   );
+  if (cause === 'gc') weighted.push(...pauseTriggers(suspect, startNs, endNs));
   const isOnePiece = cause === 'long-callback' || cause === 'sync-io';
   // A few samples from one end of a stall say nothing of the rest. A hang's come later.
   const expected = Math.min(200, ownTimeNs(evidence, activity.fromNs, activity.toNs) / SAMPLE_NS);

@@ -15,20 +15,18 @@ export function splitTime(evidence: Evidence, startNs: number, endNs: number, se
   const durationNs = endNs - startNs;
   const pausedNs = clamp(totalWithin(evidence.pauses, startNs, endNs), durationNs);
   const gc = seesGc ? { gcNs: pausedNs } : {};
-  const first = evidence.usage.findLast((usage) => usage.timeNs <= startNs) ?? evidence.usage[0];
-  const last = evidence.usage.find((usage) => usage.timeNs >= endNs) ?? evidence.usage.at(-1);
+  const readings = readingsAround(evidence.usage, startNs, endNs);
+  if (readings.length === 0) return gc;
   const oversleptNs = totalWithin(evidence.oversleeps, startNs, endNs);
   const coveredNs =
-    first && last ? overlapNs(first.timeNs, last.timeNs, startNs + oversleptNs, endNs) + oversleptNs : 0;
-  if (!first || !last || coveredNs < durationNs / 2) return gc;
+    overlapNs(readings[0].timeNs, readings[readings.length - 1].timeNs, startNs + oversleptNs, endNs) + oversleptNs;
+  if (coveredNs < durationNs / 2) return gc;
 
-  // The readings lie a few milliseconds outside the stall. In those the loop slept, which is known,
-  // or computed, so the time off the CPU that remains is the stall's.
+  const measured = offCpuWithin(readings, startNs, endNs);
   const scale = durationNs / coveredNs;
-  const awakeNs = last.timeNs - first.timeNs - (last.waitNs - first.waitNs);
-  const stoppedNs = Math.max(oversleptNs, frozenWithin(evidence.usage, startNs, endNs));
-  const offCpuNs = clamp(Math.max(stoppedNs, (awakeNs - (last.runningNs - first.runningNs)) * scale), durationNs);
-  const deniedNs = Math.max(stoppedNs, (last.runnableNs - first.runnableNs) * scale);
+  const stoppedNs = Math.max(oversleptNs, frozenWithin(readings, startNs, endNs));
+  const offCpuNs = clamp(Math.max(stoppedNs, measured.offCpuNs * scale), durationNs);
+  const deniedNs = Math.max(stoppedNs, measured.runnableNs * scale);
   const descheduledNs = clamp(deniedNs, offCpuNs);
   const gcRunningNs = clamp(runningWithin(evidence.pauses, startNs, endNs), durationNs - offCpuNs);
   // A pause also waits for its helper threads, which is no blocking of the program's.
@@ -39,6 +37,35 @@ export function splitTime(evidence: Evidence, startNs: number, endNs: number, se
     blockedNs: offCpuNs - descheduledNs - gcWaitingNs,
     descheduledNs,
   };
+}
+
+/** From the last reading before a time to the first one after it. */
+function readingsAround(usage: readonly Usage[], startNs: number, endNs: number): Usage[] {
+  const first = usage.findLastIndex(({ timeNs }) => timeNs <= startNs);
+  const last = usage.findIndex(({ timeNs }) => timeNs >= endNs);
+  return usage.slice(Math.max(0, first), last < 0 ? undefined : last + 1);
+}
+
+/** The time awake but off the CPU, and waiting for a core, without what the outer readings saw outside the stall. */
+function offCpuWithin(
+  readings: readonly Usage[],
+  startNs: number,
+  endNs: number,
+): { offCpuNs: number; runnableNs: number } {
+  const total = { offCpuNs: 0, runnableNs: 0 };
+  for (let index = 1; index < readings.length; index++) {
+    const [before, after] = [readings[index - 1], readings[index]];
+    const insideNs = overlapNs(before.timeNs, after.timeNs, startNs, endNs);
+    const awakeNs = after.timeNs - before.timeNs - (after.waitNs - before.waitNs);
+    const offCpuNs = awakeNs - (after.runningNs - before.runningNs);
+    const runnableNs = after.runnableNs - before.runnableNs;
+    // Outside a stall a loop seldom blocks, but it waits for a core as much as inside.
+    const outsideNs = awakeNs > insideNs ? clamp(runnableNs, offCpuNs) * (1 - insideNs / awakeNs) : 0;
+    total.offCpuNs += Math.min(offCpuNs - outsideNs, insideNs);
+    // A wait for a core is counted when it ends, so it may have begun several readings earlier.
+    total.runnableNs += Math.min(runnableNs - outsideNs, Math.min(after.timeNs, endNs) - startNs);
+  }
+  return total;
 }
 
 /** A freeze ends at the reading that reports it. */

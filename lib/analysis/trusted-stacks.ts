@@ -2,7 +2,7 @@
 // function to its caller when it is inlined or in a builtin with no frame. Probes see every frame,
 // but only while JavaScript runs.
 import { MS } from '../units';
-import { blame } from './culprit';
+import { blame, type WeightedStack } from './culprit';
 import { type Evidence, totalWithin } from './evidence';
 import type { Stack } from './observer';
 import type { StackResolver } from './stack-resolver';
@@ -14,6 +14,7 @@ interface Witnesses {
 }
 
 export const SAMPLE_NS = 10 * MS;
+const SAMPLE_ROUNDING_NS = 1000;
 /** Running JavaScript serves an interrupt within microseconds. Later, it has left the native call that was to blame. */
 const TIMELY_NS = 0.15 * MS;
 
@@ -62,4 +63,16 @@ export function trustedStacks(witnesses: Witnesses, fromNs: number, toNs: number
   const probes = probed(witnesses, fromNs, toNs);
   // A profile may not have been harvested yet, as in a hang.
   return samples.length * 3 < probes.length || (probes.length >= 3 && seeDeeper(probes, samples)) ? probes : samples;
+}
+
+/** The stack that set off each major pause, weighing as many samples as the pause kept from being taken. */
+export function pauseTriggers({ evidence, stacks }: Witnesses, fromNs: number, toNs: number): WeightedStack[] {
+  return evidence.pauses.flatMap((pause) => {
+    const withinNs = totalWithin([pause], fromNs, toNs);
+    if (pause.kind !== 'major' || withinNs === 0) return [];
+    const sample = evidence.samples.find(
+      ({ timeNs }) => timeNs + SAMPLE_ROUNDING_NS > pause.startNs && timeNs < pause.startNs + pause.durationNs,
+    );
+    return sample ? [{ stack: stacks.resolve(sample.stack), weight: withinNs / SAMPLE_NS }] : [];
+  });
 }

@@ -9,6 +9,8 @@ import { spanOf, type TaskSpan, TaskWindow } from './task-window';
 
 /** Tasks are examined this many at a time. The rest of the window keeps earlier ones, as holders. */
 const BATCH = TaskWindow.CAPACITY - 4096;
+/** A state says which tasks are still running, so a batch that has this many ends at one. */
+const LEAST_BATCH = BATCH - 8192;
 const SAMPLES_KEPT = 64;
 
 const runNs = (task: TaskSpan): number => task.endNs - task.startNs;
@@ -67,6 +69,7 @@ export class PoolContention {
     }
     this.peakTasks = Math.max(this.peakTasks, state.peakQueued + (state.size ?? this.threadsSeen));
     this.last = state;
+    if (this.window.count - this.examined >= LEAST_BATCH) this.examine();
   }
 
   /** The spells among the tasks that have not been examined yet, including tasks that are still queued. */
@@ -106,9 +109,8 @@ export class PoolContention {
 
   private spells(recent: readonly TaskSpan[], stuck: readonly TaskSpan[]): Spell[] {
     const waiters = [...recent.filter((task) => waitNs(task) >= this.info.stallThresholdNs), ...stuck];
-    const holders = [...this.window.spans(0, this.examined, this.waits), ...recent, ...this.outstanding()].filter(
-      (task) => runNs(task) > 0,
-    );
+    const earlier = [...this.window.earlier(this.waits), ...this.window.spans(0, this.examined, this.waits)];
+    const holders = [...earlier, ...recent, ...this.outstanding()].filter((task) => runNs(task) > 0);
     return findSpells(waiters, holders, this.size(), this.reportedUntil);
   }
 

@@ -67,9 +67,11 @@ export function findSpells(
   const lookups = spellsOf('dns-limit', waiters.filter(isLookup), running.filter(isLookup), since['dns-limit']);
   const limited = lookups.filter((spell) => occupancy(spell, dnsThreads(size)) >= 0.7);
   const explained = new Set(limited.flatMap((spell) => spell.waiters));
+  const wasReported = (waiter: TaskSpan): boolean =>
+    isLookup(waiter) && since['dns-limit'] > (waiter.submitNs + waiter.startNs) / 2;
   const others = spellsOf(
     'pool-saturation',
-    waiters.filter((waiter) => !explained.has(waiter)),
+    waiters.filter((waiter) => !explained.has(waiter) && !wasReported(waiter)),
     running,
     since['pool-saturation'],
   );

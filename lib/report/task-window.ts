@@ -1,4 +1,5 @@
 import type { Stack, TaskName, TaskRecord } from '../analysis/observer';
+import { MS } from '../units';
 import type { Periods } from './periods';
 
 /** A task, as the search for contention sees it. */
@@ -11,6 +12,9 @@ export interface TaskSpan {
 }
 
 const FIELDS = 3;
+/** A task that ran this long may have held up one that has yet to be seen, so it outlasts the ring. */
+const LONG_RUN_NS = MS;
+const LONG_RUNS_KEPT = 4096;
 
 export function spanOf(task: Readonly<TaskRecord>, stack: Stack | undefined): TaskSpan {
   const { name, startNs, waitNs, durationNs } = task;
@@ -25,6 +29,8 @@ export class TaskWindow {
   private times = new Float64Array(256 * FIELDS);
   private readonly names: TaskName[] = [];
   private readonly stacks: Array<Stack | undefined> = [];
+  private readonly longRuns: TaskSpan[] = [];
+  private longRunCount = 0;
 
   add(task: TaskRecord, stack: Stack | undefined): void {
     const slot = this.count++ % TaskWindow.CAPACITY;
@@ -34,6 +40,8 @@ export class TaskWindow {
       times.set(this.times);
       this.times = times;
     }
+    if (this.times[at + 2] - this.times[at + 1] >= LONG_RUN_NS)
+      this.longRuns[this.longRunCount++ % LONG_RUNS_KEPT] = this.spanAt(slot);
     this.times[at] = task.waitNs > 0 ? task.startNs - task.waitNs : task.startNs;
     this.times[at + 1] = task.startNs;
     this.times[at + 2] = task.startNs + task.durationNs;
@@ -47,15 +55,24 @@ export class TaskWindow {
     for (let index = Math.max(0, from, this.count - TaskWindow.CAPACITY); index < to; index++) {
       const slot = index % TaskWindow.CAPACITY;
       const at = slot * FIELDS;
-      if (!periods.meets(this.times[at], this.times[at + 2])) continue;
-      spans.push({
-        name: this.names[slot],
-        submitNs: this.times[at],
-        startNs: this.times[at + 1],
-        endNs: this.times[at + 2],
-        stack: this.stacks[slot],
-      });
+      if (periods.meets(this.times[at], this.times[at + 2])) spans.push(this.spanAt(slot));
     }
     return spans;
+  }
+
+  /** The long tasks that have left the ring and reach into `periods`. */
+  earlier(periods: Periods): TaskSpan[] {
+    return this.longRuns.filter((task) => periods.meets(task.submitNs, task.endNs));
+  }
+
+  private spanAt(slot: number): TaskSpan {
+    const at = slot * FIELDS;
+    return {
+      name: this.names[slot],
+      submitNs: this.times[at],
+      startNs: this.times[at + 1],
+      endNs: this.times[at + 2],
+      stack: this.stacks[slot],
+    };
   }
 }

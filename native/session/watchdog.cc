@@ -74,10 +74,11 @@ void Watchdog::Visit(uint64_t now_ns, uint64_t due_ns, uint64_t threshold_ns, Pr
 
   Reading reading = Read(now_ns, due_ns, is_suspect || stall_ended);
   if (is_suspect || stall_ended) {
+    Record(earlier_);
     Record(previous_);
     Record(reading);
   }
-  previous_ = reading;
+  earlier_ = std::exchange(previous_, reading);
   measured_until_ns_ = encoder_.last_stall_end_ns();
 
   const bool was_watching = is_watching_.exchange(is_suspect, std::memory_order_relaxed);

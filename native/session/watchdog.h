@@ -41,6 +41,7 @@ class Watchdog {
   LoopEncoder& encoder_;
   const ThreadClock clock_;
   Reading previous_;
+  Reading earlier_;  // From before the stretch, when `previous_` is from its first moments.
   Denial denial_;
   uint64_t watched_poll_ = 0;  // The poll whose sleep `sleep_usage_` was read in.
   CpuUsage sleep_usage_;

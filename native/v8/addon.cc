@@ -175,13 +175,13 @@ class V8Probes final : public Probes {
     return std::ranges::any_of(stack, [](const Frame& frame) { return !frame.file.starts_with("node:"); });
   }
 
-  static void BeforeGc(v8::Isolate* isolate, v8::GCType type, v8::GCCallbackFlags, void* data) {
+  static void BeforeGc(v8::Isolate*, v8::GCType type, v8::GCCallbackFlags, void* data) {
     auto& self = *static_cast<V8Probes*>(data);
     if (self.gc_depth_++ > 0) return;
     self.gc_start_ns_ = uv_hrtime();
     self.gc_start_running_ns_ = self.host_.RunningNs();
     // The profiler sees no stack during a collection, so take the one that set it off.
-    if (self.profiler_ && type == v8::kGCTypeMarkSweepCompact) v8::CpuProfiler::CollectSample(isolate);
+    if (self.profiler_ && type == v8::kGCTypeMarkSweepCompact) self.profiler_->SampleNow();
   }
 
   static void AfterGc(v8::Isolate*, v8::GCType type, v8::GCCallbackFlags, void* data) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <unordered_map>
 #include <utility>
 
 #include "v8/stack_reader.h"
@@ -50,8 +51,23 @@ void Profiler::Harvest() {
   const auto finished = std::exchange(running_, {});
   StartPair();
   StopAll(finished, start_ns);
+  asked_ns_.clear();
   recorded_until_ns_ = uv_hrtime();
   RecordOverhead(host_, start_ns);
+}
+
+void Profiler::SampleNow() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return;
+  const uint64_t start_ns = uv_hrtime();
+  v8::CpuProfiler::CollectSample(isolate_);
+  asked_ns_.emplace_back(start_ns, uv_hrtime());
+}
+
+// A sample's time is rounded to a microsecond.
+bool Profiler::WasAskedFor(uint64_t time_ns) const {
+  return std::ranges::any_of(asked_ns_,
+                             [=](auto span) { return time_ns + 1000 > span.first && time_ns < span.second + 1000; });
 }
 
 void Profiler::StopAll(const std::vector<v8::ProfilerId>& ids, uint64_t until_ns) {
@@ -78,15 +94,21 @@ void Profiler::RecordSamples(const v8::CpuProfile& profile, uint64_t until_ns) {
   // The profile has only just ended, which shows how far apart the two clocks are.
   const int64_t gap_ns = static_cast<int64_t>(uv_hrtime()) - profile.GetEndTime() * 1000;
   const int64_t offset_ns = std::abs(gap_ns) < 1'000'000'000 ? 0 : gap_ns;
+  // V8 adds a sample at each deoptimization, which stands for no time. Only its ticks count as hits.
+  std::unordered_map<const v8::CpuProfileNode*, uint64_t> sample_counts;
+  for (int index = 0; index < profile.GetSamplesCount(); index++) sample_counts[profile.GetSample(index)]++;
   std::vector<Frame> stack;
   const uint64_t from_ns = recorded_until_ns_;
   for (int index = 0; index < profile.GetSamplesCount(); index++) {
     const uint64_t time_ns = profile.GetSampleTimestamp(index) * 1000 + offset_ns;
     if (time_ns <= from_ns || time_ns + 1000 > until_ns) continue;
     recorded_until_ns_ = std::max(recorded_until_ns_, time_ns);
+    const auto* node = profile.GetSample(index);
+    const uint64_t count = sample_counts[node], hits = std::min<uint64_t>(node->GetHitCount(), count);
+    const uint64_t interval_us = WasAskedFor(time_ns) ? 1 : kIntervalUs * hits / count;
+    if (interval_us == 0) continue;
     stack.clear();
-    for (const auto* node = profile.GetSample(index); node->GetParent() && stack.size() < kMaxFrames;
-         node = node->GetParent()) {
+    for (; node->GetParent() && stack.size() < kMaxFrames; node = node->GetParent()) {
       // Leaves out "(program)", "(idle)" and "(garbage collector)", which the trace has exactly, and
       // the pattern of a regular expression, which may have been built from a user's data.
       const auto type = node->GetSourceType();
@@ -97,7 +119,7 @@ void Profiler::RecordSamples(const v8::CpuProfile& profile, uint64_t until_ns) {
       stack.push_back({Name(node->GetFunctionNameStr()), PublicScriptName(Name(node->GetScriptResourceNameStr())),
                        static_cast<uint32_t>(node->GetLineNumber()), static_cast<uint32_t>(node->GetColumnNumber())});
     }
-    if (!stack.empty()) host_.Record({Tag::kSample, time_ns, {kIntervalUs}, {}, stack});
+    if (!stack.empty()) host_.Record({Tag::kSample, time_ns, {interval_us}, {}, stack});
   }
 }
 

@@ -9,6 +9,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "probes.h"
@@ -22,11 +23,13 @@ class Profiler {
   ~Profiler();
 
   void Harvest();
+  void SampleNow();
   // Any thread.
   void Rescue();
 
  private:
   void StartPair();
+  bool WasAskedFor(uint64_t time_ns) const;
   void RecordSamples(const v8::CpuProfile& profile, uint64_t until_ns);
   void StopAll(const std::vector<v8::ProfilerId>& ids, uint64_t until_ns);
 
@@ -38,6 +41,7 @@ class Profiler {
   std::vector<v8::ProfilerId> running_;
   v8::CpuProfile* rescued_ = nullptr;  // Only the loop's thread may delete it.
   uint64_t recorded_until_ns_ = 0;
+  std::vector<std::pair<uint64_t, uint64_t>> asked_ns_;  // When each SampleNow() began and ended.
 };
 
 }  // namespace loopscope
