@@ -18,6 +18,12 @@ struct CpuUsage {
   uint64_t runnable_ns = 0;  // Ready to run but not given a core.
 };
 
+// A submit whose stack is sampled.
+struct Site {
+  uint32_t number = 0;
+  uint32_t earlier = 0;  // The site of the task whose callback is submitting this one, or 0.
+};
+
 // The core's side, one for each loop.
 class ProbeHost {
  public:
@@ -58,7 +64,7 @@ class Probes {
   // Removes the counters that the first probe of a stall installed.
   virtual void EndWatch() = 0;
   virtual void BeginTickDrain() = 0;
-  virtual void CaptureSite(uint32_t site) = 0;
+  virtual void CaptureSite(Site site) = 0;
   virtual bool JavaScriptIsRunning() = 0;
 };
 

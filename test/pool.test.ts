@@ -50,6 +50,14 @@ test('all five request types are traced and named', async () => {
   }
 });
 
+test('whole-file calls are fs tasks, however many steps this Node takes for them', async () => {
+  const tasks = await evaluate(`${COLLECT}
+    fs.promises.writeFile('a', 'text').then(() => fs.promises.readFile('a')).then(() => fs.promises.cp('a', 'b'));
+    process.once('beforeExit', () => tracer.stop().then(() => print(tasks)));`);
+  expect([...new Set(tasks.map(({ kind }) => kind))]).toEqual(['fs']);
+  expect(tasks.filter(({ name }) => /^fs\.read(File)?$/.test(name))).not.toEqual([]);
+});
+
 test('wait, run and callback delay are told apart', async () => {
   const [first, second] = await evaluate(
     `${TOOLS} ${COLLECT}
@@ -200,6 +208,45 @@ test('8 slow lookups are 2 running and 6 queued, explained by the DNS limit', as
     waiters: [{ name: 'dns.lookup', count: 6 }],
   });
   expect(finding.advice).toContain('UV_THREADPOOL_SIZE=16');
+});
+
+test('the DNS limit is found among more quick tasks than are examined at a time', async () => {
+  const file = await record(
+    `let left = 2 * 12;
+    for (let lane = 0; lane < 8; lane++) (function again() { if (left > 0) fs.access('.', again); })();
+    (function resolveAll() { for (let n = 0; n < 12; n++) require('node:dns').lookup('slow.invalid', () => left -= 2); })();`,
+    [],
+    { env: { LD_PRELOAD: SYSTEM_FAULTS } },
+  );
+  const findings = poolFindings(file).filter(({ waiters }) => waiters.some(({ name }) => name === 'dns.lookup'));
+  expect(findings).toMatchObject([{ cause: 'dns-limit', count: 1, culprit: { function: 'resolveAll' } }]);
+});
+
+// A read of the gate waits until its one writer has gone.
+const SLOW_READS = `const writer = fs.openSync('gate', 'r+'); setTimeout(fs.closeSync, 500, writer);`;
+
+test.each([
+  ['fs.readFile', `${SLOW_READS} const one = () => fs.readFile('gate', () => {});`],
+  ['fs.promises.readFile', `${SLOW_READS} const one = () => fs.promises.readFile('gate');`],
+  [
+    'zlib.brotliCompress',
+    `const text = JSON.stringify(Array.from({ length: 9000 }, (_, id) => ({ id, name: 'n' + id * 7919 })));
+    const zlib = require('node:zlib'), one = () => zlib.brotliCompress(text, () => {});`,
+  ],
+])('the caller of %s is blamed for the later steps that Node submits', async (_name, source) => {
+  const file = await record(`${TOOLS} ${source}
+    setTimeout(() => { for (let n = 0; n < 4; n++) one(); setTimeout(fs.stat, 40, '.', () => {}); }, 10);`);
+  expect(poolFindings(file)).toMatchObject([{ culprit: { function: 'one' }, waiters: [{ name: 'fs.stat' }] }]);
+});
+
+test('a task is not blamed for what its callback goes on to start', async () => {
+  const file = await record(`${TOOLS} setTimeout(() => fs.closeSync(fs.openSync('gate', 'r+')), 400);
+    function serve() { fs.createReadStream('gate'); }
+    setTimeout(function innocent() { for (let n = 0; n < 4; n++) fs.stat('.', serve); }, 10);
+    setTimeout(fs.stat, 100, '.', () => {});`);
+  const [finding] = poolFindings(file);
+  expect(finding.holders[0].name).toBe('fs.open');
+  expect([undefined, 'serve']).toContain(finding.culprit?.function);
 });
 
 test('the holders are blamed, not those kept waiting, even for tasks of one name', async () => {

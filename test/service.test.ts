@@ -36,6 +36,7 @@ test.each([
   ['dns', 'dns-limit', undefined, 'resolveUpstreams', /half of the pool/],
 ])('the %s fault is the first finding: %s', async (fault, cause, phase, name, advice) => {
   const [finding] = findingsOf((await underLoad([fault])).file);
+  expect(finding.count).toBeGreaterThan(1);
   expect({ cause: finding.cause, phase: finding.phase, culprit: finding.culprit }).toMatchObject({
     cause,
     phase,

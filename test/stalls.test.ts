@@ -4,6 +4,7 @@ import { cpSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { buildSync } from 'esbuild';
 import { describe, expect, test } from 'vitest';
+import { TraceReader } from '../lib/analysis/trace-reader';
 import { CLI, cli, evaluate, MS, PRELUDE, project, ROOT, record, start, until } from './support/run';
 import { eventsOf, findingsOf, ofType, reportOf } from './support/traces';
 
@@ -57,6 +58,14 @@ const VARIANTS: Array<[string, string, string, string, string, boolean]> = [
     'timers',
     'all',
     `${[...'abcde'].map((name) => `function ${name}() ${BURN('2e7')}`).join(' ')} function all() { a(); b(); c(); d(); e(); } later(all);`,
+    true,
+  ],
+  [
+    'a script of the vm module',
+    'long-callback',
+    'timers',
+    'runRule',
+    `const vm = require('node:vm'); function runRule() { vm.runInThisContext('${BURN()}'); } later(runRule);`,
     true,
   ],
   [
@@ -245,6 +254,27 @@ test('a backlog is counted, and one finding gathers its stalls', async () => {
   expect(finding).toMatchObject({ cause: 'many-callbacks', count: 3 });
   expect(finding.callbacks).toBeGreaterThan(7000);
   expect(finding.callbacks).toBeLessThan(13_000);
+});
+
+test('a deoptimization is not a sample of running time', async () => {
+  const source = `function flip(value) { return value + 1; }
+    setTimeout(function deoptimize() {
+      for (let n = 0; n < 8; n++) {
+        const fresh = eval('(' + flip + ')/*' + n + '*/');
+        %PrepareFunctionForOptimization(fresh); fresh(1); %OptimizeFunctionOnNextCall(fresh); fresh(1); fresh('text');
+      }
+      const endMs = Date.now() + 100;
+      while (Date.now() < endMs);
+    }, 60);`;
+  const { file } = await recordFiles({ 'main.cjs': source }, ['--allow-natives-syntax', 'main.cjs']);
+  const samples = [];
+  new TraceReader(file).readAll({
+    loop: () => ({ sample: (timeNs, intervalNs) => samples.push([timeNs, intervalNs]) }),
+  });
+  const [{ startNs, durationNs }] = ofType(await eventsOf(file), 'stall').filter(({ phase }) => phase === 'timers');
+  const within = samples.filter(([timeNs]) => timeNs >= startNs && timeNs <= startNs + durationNs);
+  expect(within.length).toBeGreaterThan(0);
+  expect(within.reduce((sum, [, intervalNs]) => sum + intervalNs, 0)).toBeLessThan(durationNs + 25 * MS);
 });
 
 test("a stall's time is split, and its drains and pauses are in the trace", async () => {

@@ -58,7 +58,7 @@ module.exports = {
 
   ticks: () =>
     function retryUntilReady(attempt = 0) {
-      if (attempt < 1_000_000) process.nextTick(retryUntilReady, attempt + 1, Date.now());
+      if (attempt < 2_000_000) process.nextTick(retryUntilReady, attempt + 1, Date.now());
     },
 
   'sync-io': () =>

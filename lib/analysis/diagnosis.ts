@@ -48,8 +48,11 @@ function longestSilence({ evidence, startNs, endNs }: Suspect): { durationNs: nu
 
 function isGarbageCollection(suspect: Suspect): boolean {
   const { evidence, startNs, endNs, thresholdNs, split } = suspect;
-  // Any busy loop is full of small scavenges. They are its own cost, even when a crowded machine draws them out.
-  const large = evidence.pauses.filter((pause) => pause.kind !== 'minor' || pause.runningNs >= thresholdNs / 10);
+  // Any busy loop is full of small scavenges. They are its own cost, even when a crowded machine draws them out a little.
+  const large = evidence.pauses.filter(
+    ({ kind, runningNs, durationNs }) =>
+      kind !== 'minor' || runningNs >= thresholdNs / 10 || durationNs >= thresholdNs / 2,
+  );
   const largeShare = totalWithin(large, startNs, endNs) / Math.max(1, totalWithin(evidence.pauses, startNs, endNs));
   const scheduledNs = endNs - startNs - (split.descheduledNs ?? 0);
   const share = (largeShare * (split.gcNs ?? 0)) / scheduledNs;

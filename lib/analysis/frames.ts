@@ -13,8 +13,9 @@ export function isRuntime({ file }: Frame): boolean {
   );
 }
 
+/** Like a package, WebAssembly and a nameless `vm` script are blamed only when no code of the user's called them. */
 export function isDependency(frame: Frame): boolean {
-  return /(^|[\\/])node_modules[\\/]|^wasm:/.test(frame.file) && !isRuntime(frame);
+  return /(^|[\\/])node_modules[\\/]|^wasm:|^evalmachine\./.test(frame.file) && !isRuntime(frame);
 }
 
 export function isUsers(frame: Frame): boolean {

@@ -1,10 +1,21 @@
 import { type Note, type RawStack, Tag, TaskFlag } from '../format/records';
 import type { PoolSink, StreamInfo, TaskRecord } from '../format/streams';
 import { lostWithin, type TraceContext, touches } from './context';
+import { isRuntime } from './frames';
 import type { OutstandingTask, PoolObserver, PoolState, Stack } from './observer';
 
 /** Stacks of tasks that have not finished. Sampling is slow enough never to reach it. */
 const MAX_SITES = 10_000;
+
+/** Whether Node alone submitted it, to carry on a call of fs or zlib that takes several tasks. */
+function isLaterStep(stack: RawStack): boolean {
+  let outermost = '';
+  for (let frame: RawStack | undefined = stack; frame; frame = frame.caller) {
+    if (!isRuntime(frame)) return false;
+    if (frame.file !== '' && !frame.file.endsWith('/task_queues')) outermost = frame.file;
+  }
+  return /^node:(internal\/)?(fs|zlib)\b/.test(outermost);
+}
 
 /** Joins a pool's tasks to their submit stacks, and reports those that never finish. */
 export class PoolTracker implements PoolSink {
@@ -31,7 +42,8 @@ export class PoolTracker implements PoolSink {
   note({ tag, timeNs, text, stack, values }: Note): void {
     if (tag === Tag.site && stack) {
       if (this.sites.size >= MAX_SITES) this.sites.clear();
-      this.sites.set(values[0], stack);
+      const [site, earlier] = values;
+      this.sites.set(site, (isLaterStep(stack) && this.sites.get(earlier)) || stack);
     } else if (tag === Tag.dropped) {
       this.lost(values[0], timeNs, 0);
     } else if (tag === Tag.poolState) {

@@ -39,6 +39,8 @@ function translate(raw: string): [TaskKind, string] {
     return ['addon', detail ? `addon.${detail.replace(/(\.(glibc|musl))?\.node$/, '')}` : 'addon'];
   if (detail === 'crypto') return ['crypto', cryptoName(symbol)];
   if (detail === 'zlib') return ['zlib', 'zlib'];
+  // From Node 26, some calls of fs are one job of Node's own, such as "fs.readfile".
+  if (detail.startsWith('fs.')) return ['fs', detail.replace(/file$/, 'File')];
   return ['other', detail || 'other'];
 }
 

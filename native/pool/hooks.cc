@@ -158,7 +158,7 @@ int HookedLock(pthread_mutex_t* mutex) {
 }
 
 [[gnu::noinline]] int UnlockPool(pthread_mutex_t* mutex) {
-  uint32_t site = 0;
+  Site site;
   if (tracking.load(std::memory_order_relaxed)) [[likely]] {
     site = WrapNewTasks();
   } else if (locating) {
@@ -167,7 +167,7 @@ int HookedLock(pthread_mutex_t* mutex) {
     ReadProbe();
   }
   const int result = unlock_hook.next<MutexCall>()(mutex);
-  if (site) [[unlikely]]
+  if (site.number) [[unlikely]]
     CaptureSite(site);
   return result;
 }

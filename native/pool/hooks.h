@@ -7,6 +7,7 @@
 #pragma once
 
 #include "platform/uv_internals.h"
+#include "probes.h"
 
 #ifdef LOOPSCOPE_HOOKS
 
@@ -52,9 +53,9 @@ pthread_mutex_t* PoolMutex();
 
 // The tracker's side. The first two run with the pool's mutex held.
 void AdoptQueues(bool pool_is_new);
-// Returns the site number of a task whose submit stack is wanted, or 0.
-uint32_t WrapNewTasks();
-void CaptureSite(uint32_t site);
+// The site's number is 0 unless the task's submit stack is wanted.
+Site WrapNewTasks();
+void CaptureSite(Site site);
 // While this is above zero, OnOtherUnlock() is told of every other mutex that libuv releases.
 extern std::atomic<uint32_t> unwrapped_running;
 void OnOtherUnlock(pthread_mutex_t* mutex);

@@ -101,9 +101,13 @@ void RunDone(uv::Work* work, int status) {
     stamps.flags |= kCancelled;
     stamps.start_ticks = stamps.end_ticks = ticks;
   }
-  const Submitter* submitter = Submitter::current;
+  Submitter* submitter = Submitter::current;
   if (IsTracking()) task_log.Put(stamps, ticks, submitter ? submitter->thread_id : TaskLog::kUntracedThread);
+  if (stamps.site == 0 || !submitter) [[likely]]
+    return layout.done[kType](work, status);
+  submitter->BeginCallback(stamps);
   layout.done[kType](work, status);
+  if (Submitter::current) Submitter::current->EndCallback();  // The callback may have stopped the tracer.
 }
 
 constexpr std::array kWorkWrappers{RunWork<0>, RunWork<1>, RunWork<2>, RunWork<3>, RunWork<4>};
@@ -184,19 +188,19 @@ void AdoptQueues(bool pool_is_new) {
   unwrapped_running += running;
 }
 
-uint32_t WrapNewTasks() {
+Site WrapNewTasks() {
   for (const uv::Link* queue : {layout.queue, layout.slow_queue}) {
     uv::Work* work = TaskAt(queue->prev);
     TaskStamps* stamps = work ? Wrap(work, 0) : nullptr;
     if (!stamps) continue;
     const uint32_t outstanding = CountQueued();
     Submitter* submitter = Submitter::current;
-    return stamps->site = submitter ? submitter->ChooseSite(stamps->identity, outstanding, stamps->submit_ticks) : 0;
+    return submitter ? submitter->ChooseSite(*stamps, outstanding) : Site{};
   }
-  return 0;
+  return {};
 }
 
-void CaptureSite(uint32_t site) { Submitter::current->probes->CaptureSite(site); }
+void CaptureSite(Site site) { Submitter::current->probes->CaptureSite(site); }
 
 // A pool thread that has finished a task puts it at the tail of its loop's list.
 void OnOtherUnlock(pthread_mutex_t* mutex) {

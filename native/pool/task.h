@@ -37,6 +37,7 @@ struct TaskStamps {
   uint32_t site = 0;         // The number of its sampled submit stack, or 0.
   uint16_t pool_thread = 0;  // From 1; 0 if none is known.
   uint8_t flags = 0;
+  uint8_t step = 0;  // How many sampled tasks led to this one, each from the callback of the one before.
 };
 
 struct FinishedTask {

@@ -84,10 +84,10 @@ class V8Probes final : public Probes {
 
   void BeginTickDrain() override { drains_.BeginTickDrain(false); }
 
-  void CaptureSite(uint32_t site) override {
+  void CaptureSite(Site site) override {
     if (gc_depth_ > 0) return;  // A finalizer may submit work, but must not allocate.
     const auto stack = stacks_.Read(kSiteFrames);
-    if (!stack.empty()) host_.RecordSite({Tag::kSite, uv_hrtime(), {site}, {}, stack});
+    if (!stack.empty()) host_.RecordSite({Tag::kSite, uv_hrtime(), {site.number, site.earlier}, {}, stack});
   }
 
   bool JavaScriptIsRunning() override {
