@@ -8,6 +8,7 @@
 //
 // No marker may keep the loop alive or shorten its sleep. So a marker joins a queue only if that
 // queue has work already.
+#include "loop/epoll_hook.h"
 #include "loop/markers.h"
 #include "loop/timer_markers.h"
 #include "platform/uv_internals.h"
@@ -21,13 +22,10 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <mutex>
 #include <utility>
 
 namespace loopscope {
 namespace {
-
-using EpollWait = int(int, epoll_event*, int, int, const sigset_t*);
 
 // A run nested inside a callback has JavaScript's frames under it, far more than this.
 constexpr uintptr_t kSameDepthBytes = 256;
@@ -42,23 +40,9 @@ ExactMarkers*& MarkersOf(int backend_fd) {
   return static_cast<size_t>(backend_fd) < std::size(by_fd) ? by_fd[backend_fd] : of_thread;
 }
 
-ImportHook epoll_hook;
-std::mutex epoll_hook_mutex;
-int epoll_hook_users = 0;
+EpollHook epoll_hook;
 
 int HookedEpollWait(int fd, epoll_event* events, int capacity, int timeout_ms, const sigset_t* mask);
-
-bool AcquireEpollHook() {
-  const std::lock_guard lock(epoll_hook_mutex);
-  epoll_hook_users++;
-  return epoll_hook.Install<EpollWait>("epoll_pwait", HookedEpollWait,
-                                       [](auto... arguments) { return epoll_pwait(arguments...); });
-}
-
-void ReleaseEpollHook() {
-  const std::lock_guard lock(epoll_hook_mutex);
-  if (--epoll_hook_users == 0) epoll_hook.Remove();
-}
 
 class alignas(64) ExactMarkers final : public Markers {
  public:
@@ -86,7 +70,7 @@ class alignas(64) ExactMarkers final : public Markers {
   void Start(PhaseLog& log) override {
     log_ = &log;
     MarkersOf(backend_fd_) = this;
-    AcquireEpollHook();
+    epoll_hook.Acquire(HookedEpollWait);
     uv_prepare_start(&prepare_last_, Run<&ExactMarkers::OnPrepareLast>);
     uv_check_start(&check_last_, Run<&ExactMarkers::OnCheckLast>);
     uv_check_start(&check_first_, Run<&ExactMarkers::OnCheckFirst>);
@@ -101,7 +85,7 @@ class alignas(64) ExactMarkers final : public Markers {
     MarkersOf(backend_fd_) = nullptr;
     polling_ = false;
     RelinkPollMarkers();
-    ReleaseEpollHook();
+    epoll_hook.Release();
     timers_.Stop();
     UnlinkPendingMarkers();
     StopEarlyMarkers();
@@ -118,13 +102,12 @@ class alignas(64) ExactMarkers final : public Markers {
   }
 
   int Poll(int fd, epoll_event* events, int capacity, int timeout_ms, const sigset_t* mask) {
-    if (!poll_is_next_ || fd != backend_fd_ || !uv::HasIdleHandles(loop_)) {
+    if (!poll_is_next_ || fd != backend_fd_ || timeout_ms != 0 || !uv::HasIdleHandles(loop_)) {
       return PollWithHandles(fd, events, capacity, timeout_ms, mask);
     }
     poll_is_next_ = false;
     log_->Enter(Code::kPoll);
-    // The mask only keeps the profiler's signal from ending a sleep, and the kernel is slow to swap it.
-    const int count = epoll_hook.next<EpollWait>()(fd, events, capacity, timeout_ms, nullptr);
+    const int count = epoll_hook.Peek(fd, events, capacity);
     if (count <= 0) [[likely]] {
       log_->Enter(Code::kCheck);
     } else {
@@ -142,24 +125,24 @@ class alignas(64) ExactMarkers final : public Markers {
     // An embedder has stopped the idle handles between two runs.
     if (is_ours && std::exchange(poll_is_next_, false)) OnPrepareLast();
     if (timeout_ms != 0 && is_ours && polling_) return Sleep(events, capacity, timeout_ms, mask);
-    if (timeout_ms == 0 && is_ours) mask = nullptr;
-    const int count = epoll_hook.next<EpollWait>()(fd, events, capacity, timeout_ms, mask);
+    const int count = timeout_ms == 0 && is_ours ? epoll_hook.Peek(fd, events, capacity)
+                                                 : epoll_hook.Wait(fd, events, capacity, timeout_ms, mask);
     if (count > 0 && is_ours && polling_) OnEvents();
     return count;
   }
 
   [[gnu::noinline]] int Sleep(epoll_event* events, int capacity, int timeout_ms, const sigset_t* mask) {
     uv::RunFirst(check_first_);
-    auto* const wait = epoll_hook.next<EpollWait>();
     log_->Put(PhaseLog::Word(Code::kSleep, timeout_ms < 0 ? 0 : timeout_ms));
     // A long sleep is taken in two parts, unknown to libuv, with the chores in between.
     const bool is_long = timeout_ms < 0 || timeout_ms > 2 * kLongSleepMs;
-    int count = wait(backend_fd_, events, capacity, is_long ? kLongSleepMs : timeout_ms, mask);
+    int count = epoll_hook.Wait(backend_fd_, events, capacity, is_long ? kLongSleepMs : timeout_ms, mask);
     if (is_long && count == 0) {
       const uint64_t chores_start_ns = uv_hrtime();
       host_.OnLongSleep();
       const int spent_ms = kLongSleepMs + static_cast<int>((uv_hrtime() - chores_start_ns) / 1'000'000);
-      count = wait(backend_fd_, events, capacity, timeout_ms < 0 ? -1 : std::max(0, timeout_ms - spent_ms), mask);
+      count = epoll_hook.Wait(backend_fd_, events, capacity, timeout_ms < 0 ? -1 : std::max(0, timeout_ms - spent_ms),
+                              mask);
     }
     const int error = errno;
     log_->Put(PhaseLog::Word(Code::kWake, Ticks()));
@@ -380,15 +363,15 @@ class alignas(64) ExactMarkers final : public Markers {
 
 int HookedEpollWait(int fd, epoll_event* events, int capacity, int timeout_ms, const sigset_t* mask) {
   if (ExactMarkers* markers = MarkersOf(fd)) return markers->Poll(fd, events, capacity, timeout_ms, mask);
-  return epoll_hook.next<EpollWait>()(fd, events, capacity, timeout_ms, mask);
+  return epoll_hook.Wait(fd, events, capacity, timeout_ms, mask);
 }
 
 }  // namespace
 
 std::unique_ptr<Markers> MakeExactMarkers(uv_loop_t* loop, MarkerHost& host) {
   if (!uv::IsSupported()) return nullptr;
-  const bool can_hook = AcquireEpollHook();
-  ReleaseEpollHook();
+  const bool can_hook = epoll_hook.Acquire(HookedEpollWait);
+  epoll_hook.Release();
   auto markers = std::make_unique<ExactMarkers>(loop, host);
   if (!can_hook || !markers->Init()) return nullptr;
   return markers;

@@ -166,6 +166,7 @@ bool ImportHook::Redirect(const char* name, void* hook, void* direct) {
     for (void** address : object.ImportSlots(name)) slots_->push_back({address, nullptr, false});
   }
   hook_ = hook;
+  direct_ = direct;
   for (Slot& slot : *slots_) {
     if (slot.hooked) continue;
     slot.previous = __atomic_load_n(slot.address, __ATOMIC_SEQ_CST);
@@ -175,6 +176,14 @@ bool ImportHook::Redirect(const char* name, void* hook, void* direct) {
     if (!slot.hooked) return false;
   }
   return !slots_->empty();
+}
+
+bool ImportHook::LeadsToGlibc(const char* name) const {
+  void* glibc = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
+  if (!glibc) return false;
+  const bool is_own = dlsym(glibc, name) == (next_ == direct_ ? dlsym(RTLD_DEFAULT, name) : next_.load());
+  dlclose(glibc);
+  return is_own;
 }
 
 void ImportHook::Remove() {

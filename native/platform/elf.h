@@ -61,6 +61,8 @@ class ImportHook {
   Function* next() const {
     return reinterpret_cast<Function*>(next_.load(std::memory_order_relaxed));
   }
+  // Whether next() is glibc's own function, and no other agent's or preloaded library's.
+  bool LeadsToGlibc(const char* name) const;
 
  private:
   bool Redirect(const char* name, void* hook, void* direct);
@@ -72,6 +74,7 @@ class ImportHook {
   };
   std::atomic<void*> next_ = nullptr;
   void* hook_ = nullptr;
+  void* direct_ = nullptr;
   std::vector<Slot>* slots_ = nullptr;  // Never freed: threads run hooks while the process exits.
 };
 

@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <netdb.h>
 #include <pthread.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -51,4 +52,12 @@ OVERRIDE int pthread_mutex_lock(pthread_mutex_t* mutex) {
 
 OVERRIDE int pthread_mutex_destroy(pthread_mutex_t* mutex) {
   return WasTakenByCollector(mutex) ? EBUSY : REAL(pthread_mutex_destroy)(mutex);
+}
+
+// With SHOW_POLLS set, each poll writes a dot to standard error.
+OVERRIDE int epoll_pwait(int fd, epoll_event* events, int capacity, int timeout_ms, const sigset_t* mask) {
+  static const bool is_on = getenv("SHOW_POLLS");
+  static const auto real_wait = REAL(epoll_pwait);
+  if (is_on && write(STDERR_FILENO, ".", 1) < 0) abort();
+  return real_wait(fd, events, capacity, timeout_ms, mask);
 }

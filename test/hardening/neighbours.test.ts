@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { evaluate, MS, node, PRELUDE, project, ROOT } from '../support/run';
+import { evaluate, MS, node, PRELUDE, project, ROOT, SYSTEM_FAULTS } from '../support/run';
 import { eventsOf, ofType, reportOf } from '../support/traces';
 
 const TRACE = "const tracer = trace({ file: 'a.loopscope', profile: true }); ";
@@ -99,4 +99,15 @@ test('AsyncLocalStorage and promise hooks, through a stall of promise jobs that 
     }), 1);`);
   expect(lostStores).toBe(0);
   expect(promises).toBeGreaterThanOrEqual(jobs);
+});
+
+test.each([
+  ['before its first poll', 'trace(); turn();'],
+  ['later', 'setTimeout(() => { trace(); turn(); }, 5);'],
+])('a preloaded library sees every poll of a loop that is traced from %s', async (_when, begin) => {
+  const cwd = project({
+    'main.cjs': `${PRELUDE} let left = 1000; const turn = () => left-- && setImmediate(turn); ${begin}`,
+  });
+  const { stderr } = await node(['main.cjs'], { cwd, env: { LD_PRELOAD: SYSTEM_FAULTS, SHOW_POLLS: '1' } });
+  expect(stderr).toMatch(/^\.{1000,}$/);
 });
