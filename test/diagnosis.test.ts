@@ -34,7 +34,9 @@ test.each([
 ])('in a loop that has never slept, time in %s is start-up: %s', (file, expected) => {
   const stack = [file, '/app/main.js'].map((each) => ({ function: 'get', file: each, line: 1 }));
   const stall = { cause: 'long-callback', stack, phase: 'timers', durationNs: 60 * MS, ongoing: false } as const;
-  expect(isStartup({ isFirstStretch: false, idleNs: 0, onlyPolled: false }, stall, [stack])).toBe(expected);
+  expect(isStartup({ isFirstStretch: false, idleNs: 0, otherNs: 0, onlyPolled: false }, stall, [stack], [])).toBe(
+    expected,
+  );
 });
 
 /** Each row is a time, and the totals of running, waiting for a core and sleeping, in milliseconds. */

@@ -282,6 +282,59 @@ test('the replay says when a larger pool would help, and when the cores are the 
   expect(computing.advice).toContain('cores');
 });
 
+const SLEEPS = `const sleepAll = (count, ms) => Promise.all(Array.from({ length: count }, () => new Promise((done) => addon.sleep(ms, false, done))));
+  const traffic = (left) => new Promise((done) => (function next() { left-- ? fs.access('.', next) : done(); })());`;
+
+test('each finding has its own estimates, however many tasks come between them', async () => {
+  const size = 2 * (await import('node:os')).availableParallelism();
+  const file = await record(
+    `${TOOLS} ${SLEEPS} const derive = require('node:util').promisify(crypto.pbkdf2);
+    (async () => {
+      await Promise.all(Array.from({ length: ${size * 6} }, function hashAll() { return derive('a', 'b', 400000, 32, 'sha256'); }));
+      await traffic(40000); await sleep(300); await sleepAll(${size * 4}, 200);
+    })();`,
+    [],
+    { env: { UV_THREADPOOL_SIZE: String(size) } },
+  );
+  const [computing, waiting] = ['crypto.pbkdf2', 'addon.test_addon'].map((name) =>
+    poolFindings(file).find(({ holders }) => holders[0].name === name),
+  );
+  expect([computing.limitedByCores, waiting.limitedByCores]).toEqual([true, false]);
+  for (const { estimates, maxNs } of [computing, waiting]) expect(estimates[0].waitP99Ns / maxNs).toBeCloseTo(1, 0);
+});
+
+test('a spell of many batches is one, and its estimate keeps the backlog', async () => {
+  const file = await record(`${TOOLS}
+    (async function flood() { for (let n = 0; n < 40000; n++) { crypto.pbkdf2('a', 'b', 600, 32, 'sha256', () => {}); if (n % 1000 === 0) await sleep(0); } })();`);
+  const [finding, ...others] = poolFindings(file);
+  const { durationNs, pools } = reportOf(file);
+  expect(others).toEqual([]);
+  expect(finding.totalNs).toBeLessThan(durationNs);
+  expect(finding.holders[0].count).toBeLessThanOrEqual(40_000);
+  expect(finding.estimates[0].waitP99Ns / pools[0].wait.p99Ns).toBeCloseTo(1, 0);
+});
+
+test('a wait is found even if its task runs on through a later spell', async () => {
+  const file = await record(`${TOOLS} ${SLEEPS} (async () => {
+    const first = sleepAll(4, 600); hold(1); await first; await sleep(200);
+    await sleepAll(4, 100); await traffic(40000); await release();
+  })();`);
+  const finding = poolFindings(file).find(({ waiters }) => waiters.some(({ name }) => name === 'fs.open'));
+  expect(finding.maxNs).toBeGreaterThan(500 * MS);
+});
+
+test('a range that cuts a spell keeps its culprit, and neither doubles a waiter nor calls it a hang', async () => {
+  const file = await record(`${TOOLS} const tracer = trace();
+    (function submitAll() { for (let n = 0; n < 16; n++) addon.sleep(300, false, () => {}); })();
+    setTimeout(() => tracer.mark('inside'), 750); setTimeout(() => {}, 2000);`);
+  const expected = { ongoing: false, culprit: { function: 'submitAll' }, waiters: [{ name: 'addon.test_addon' }] };
+  for (const selection of [{ to: 'inside' }, { from: 'inside' }]) {
+    const [finding] = reportOf(file, selection).findings.filter(({ holders }) => holders);
+    expect(finding).toMatchObject(expected);
+    expect(finding.waiters[0].count).toBeLessThanOrEqual(12);
+  }
+});
+
 test('threads that never come back are a finding, with their tasks', async () => {
   const cwd = project();
   const source = `${TOOLS} const tracer = trace({ file: 'trace.loopscope' }); hold(4); fs.stat('.', () => {});

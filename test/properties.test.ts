@@ -74,9 +74,9 @@ test('a larger pool never lengthens the wait of tasks that need no core', () => 
       fc.array(task, { minLength: 1, maxLength: 60, size: 'max' }),
       fc.integer({ min: 1, max: 8 }),
       (tasks, size) => {
-        const replay = new PoolReplay(size);
-        replay.add(tasks, { cores: 1, share: 0 }, tasks.length);
-        const waits = replay.estimates().map(({ waitP99Ns }) => waitP99Ns);
+        const replay = new PoolReplay(size, 0);
+        replay.add(tasks, { cores: 1, share: 0, peakTasks: tasks.length }, 1);
+        const waits = (replay.conclude('pool-saturation').estimates ?? []).map(({ waitP99Ns }) => waitP99Ns);
         expect(waits).toEqual(waits.toSorted((left, right) => right - left));
       },
     ),

@@ -35,8 +35,12 @@ test.each([
   ['pool', 'pool-saturation', undefined, 'hashPasswords', /addon\.bcrypt/],
   ['dns', 'dns-limit', undefined, 'resolveUpstreams', /half of the pool/],
 ])('the %s fault is the first finding: %s', async (fault, cause, phase, name, advice) => {
-  const [finding] = findingsOf((await underLoad([fault])).file);
+  const [finding, ...others] = findingsOf((await underLoad([fault])).file);
   expect(finding.count).toBeGreaterThan(1);
+  // No occurrence has another cause, or has lost its culprit.
+  expect(
+    others.filter((other) => other.culprit?.function === name || (other.holders && other.cause === cause)),
+  ).toEqual([]);
   expect({ cause: finding.cause, phase: finding.phase, culprit: finding.culprit }).toMatchObject({
     cause,
     phase,

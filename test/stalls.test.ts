@@ -141,6 +141,23 @@ const VARIANTS: Array<[string, string, string, string, string, boolean]> = [
     true,
   ],
   [
+    'ticks that call a helper',
+    'nexttick-starvation',
+    'timers',
+    'crunch',
+    `const now = () => Number(process.hrtime.bigint()); let left = 4e4, sum = 0;
+    function crunch() { for (let n = 0; n < 2000; n++) sum += Math.sqrt(n); if (now() && left--) process.nextTick(crunch); } later(crunch);`,
+    true,
+  ],
+  [
+    'reads of small files',
+    'sync-io',
+    'timers',
+    'loadTemplates',
+    "function loadTemplates() { for (let n = 0; n < 6e4; n++) fs.readFileSync(__filename, 'utf8'); } later(loadTemplates);",
+    true,
+  ],
+  [
     'reads of a cached file',
     'sync-io',
     'timers',
@@ -299,6 +316,26 @@ test.each([
   const { file } = await recordFiles({ [entry]: source, 'heavy.cjs': BURN(), 'heavy.mjs': BURN() }, [entry]);
   expect(findingsOf(file)).toEqual([]);
   expect(Math.max(...reportOf(file).startup.map(({ durationNs }) => durationNs))).toBeGreaterThan(50 * MS);
+});
+
+test.each([
+  ['require', "require('./heavy.cjs')", 1500],
+  ['import', "import('./heavy.cjs')", 6000],
+])('a late %s is a finding, even though the pool was never idle', async (_name, load, afterMs) => {
+  const source = `let isOver = false;
+    (function hash() { if (!isOver) require('node:crypto').pbkdf2('a', 'b', 3e5, 32, 'sha256', hash); })();
+    setTimeout(async () => { await ${load}; isOver = true; }, ${afterMs});`;
+  const { file } = await recordFiles({ 'main.cjs': source, 'heavy.cjs': BURN() }, ['main.cjs']);
+  expect(findingsOf(file)).toMatchObject([{ cause: 'long-callback' }]);
+});
+
+test('the native calls of a batch job that never rests are stalls, and not compiling', async () => {
+  const file = await record(
+    `const { pbkdf2Sync } = require('node:crypto');
+    (async () => { for (let n = 0; n < 4; n++) { await fs.promises.stat('.'); pbkdf2Sync('a', 'b', 1e6, 32, 'sha256'); } await fs.promises.stat('.'); })();`,
+    ['--no-profile'],
+  );
+  expect(reportOf(file).loops[0].stalls).toBeGreaterThanOrEqual(4);
 });
 
 test('starvation is a finding even at the top level', async () => {

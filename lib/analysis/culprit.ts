@@ -68,3 +68,12 @@ export function blame(samples: readonly WeightedStack[], sparse: boolean): Blame
     innermost(counted, isUsers, needed) ?? innermost(counted, isDependency, needed) ?? { stack: commonest(samples) }
   );
 }
+
+/** In a queue that never empties, the fault is the job that comes round again, and not a helper that it calls. */
+export function blameJob(samples: readonly WeightedStack[]): Blame {
+  const jobs = samples.map(({ stack, weight }) => {
+    const job = stack.findLastIndex((frame) => isUsers(frame) && frame.function !== '(anonymous)');
+    return { stack: stack.slice(Math.max(0, job)), weight };
+  });
+  return blame(jobs, true);
+}

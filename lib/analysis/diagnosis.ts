@@ -2,7 +2,7 @@
 import type { Frame, Phase, StallCause } from '../events';
 import { MS } from '../units';
 import { type Activity, mainActivity } from './activity';
-import { blame, heaviest, type WeightedStack } from './culprit';
+import { blame, blameJob, heaviest, type WeightedStack } from './culprit';
 import { type Evidence, totalWithin } from './evidence';
 import { isRuntime } from './frames';
 import type { Stack } from './observer';
@@ -21,6 +21,7 @@ export interface Diagnosis {
 export interface Suspect {
   phase: Phase;
   ongoing: boolean;
+  isProfiled: boolean;
   startNs: number;
   endNs: number;
   thresholdNs: number;
@@ -29,12 +30,23 @@ export interface Suspect {
   stacks: StackResolver;
 }
 
+/** About twice what reading a small file that is cached takes on a slow machine. */
+const READ_NS = 40_000;
+
 /** Cached files are read on the CPU, so being blocked is not the only sign of synchronous I/O. */
 function isInSyncIo(stack: Stack): boolean {
   const end = stack.findIndex((frame) => !isRuntime(frame));
   return stack
     .slice(0, end < 0 ? undefined : end)
     .some((frame) => frame.function.endsWith('Sync') && /^node:(internal\/)?(fs|child_process)\b/.test(frame.file));
+}
+
+/** Probes seldom land inside a short call. But one callback that reads this often does little else. */
+function keepsReading({ usage }: Evidence, { kind, fromNs, toNs }: Activity): boolean {
+  const counted = usage.filter(({ timeNs, readCalls }) => readCalls > 0 && timeNs >= fromNs && timeNs <= toNs);
+  if (kind !== 'long-callback' || counted.length < 2) return false;
+  const [first, last] = [counted[0], counted[counted.length - 1]];
+  return (last.readCalls - first.readCalls) * READ_NS > Math.max(MS, last.runningNs - first.runningNs);
 }
 
 /** The longest time in which JavaScript did not run, and how much of it was not the collector's: one native call. */
@@ -82,7 +94,7 @@ function causeOf(suspect: Suspect, activity: Activity, stacks: readonly Stack[])
   const mayBlock =
     activity.kind === 'long-callback' || stacks.filter((stack) => stack[0].file === '').length * 4 >= stacks.length;
   if ((mayBlock && blockedNs >= ownNs / 2) || stacks.filter(isInSyncIo).length * 2 > stacks.length) return 'sync-io';
-  return activity.kind;
+  return !suspect.isProfiled && keepsReading(suspect.evidence, activity) ? 'sync-io' : activity.kind;
 }
 
 export function diagnose(suspect: Suspect): Diagnosis {
@@ -105,7 +117,8 @@ export function diagnose(suspect: Suspect): Diagnosis {
   // A few samples from one end of a stall say nothing of the rest. A hang's come later.
   const expected = Math.min(200, ownTimeNs(evidence, activity.fromNs, activity.toNs) / SAMPLE_NS);
   const isThin = isOnePiece && !suspect.ongoing && stacks.length < expected / 4;
-  const { culprit, stack } = blame(isThin ? [] : weighted, !isOnePiece);
+  const isStarvation = cause === 'promise-starvation' || cause === 'nexttick-starvation';
+  const { culprit, stack } = isStarvation ? blameJob(weighted) : blame(isThin ? [] : weighted, !isOnePiece);
   const isCounted = cause === activity.kind && activity.count > 0;
   return {
     cause,

@@ -32,6 +32,8 @@ export interface Usage {
   waitNs: number;
   /** Time in which not even the watchdog could run. */
   frozenNs: number;
+  /** Calls of read() and its like; 0 if they were not counted. */
+  readCalls: number;
 }
 
 export interface Span {

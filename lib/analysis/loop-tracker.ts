@@ -36,7 +36,7 @@ export class LoopTracker implements LoopSink {
     this.stretchStartNs = info.startNs;
     this.youth =
       info.flags & Flag.beganLoading && info.fromItsStart
-        ? { isFirstStretch: true, idleNs: 0, onlyPolled: true }
+        ? { isFirstStretch: true, idleNs: 0, otherNs: 0, onlyPolled: true }
         : undefined;
   }
 
@@ -67,6 +67,7 @@ export class LoopTracker implements LoopSink {
     if (waitNs > 0) this.stretchStartNs = startNs + waitNs;
     if (!youth) return;
     if (info.poolQueued <= 0 && info.poolRunning <= 0) youth.idleNs += waitNs;
+    youth.otherNs += waitNs;
     if (phase === TIMERS) youth.onlyPolled = false;
   }
 

@@ -6,6 +6,10 @@ import type { OutstandingTask, PoolObserver, PoolState, Stack } from './observer
 
 /** Stacks of tasks that have not finished. Sampling is slow enough never to reach it. */
 const MAX_SITES = 10_000;
+/** Each chunk converts the cycle counter anew. */
+const CLOCK_SLACK_NS = 500;
+
+const submitOf = (task: Readonly<TaskRecord>): number => (task.waitNs > 0 ? task.startNs - task.waitNs : task.startNs);
 
 /** Whether Node alone submitted it, to carry on a call of fs or zlib that takes several tasks. */
 function isLaterStep(stack: RawStack): boolean {
@@ -21,6 +25,7 @@ function isLaterStep(stack: RawStack): boolean {
 export class PoolTracker implements PoolSink {
   private readonly sites = new Map<number, RawStack>();
   private state: PoolState | undefined;
+  private reportedState: PoolState | undefined;
   private stateIsNew = false;
   private chunkStartNs: number;
 
@@ -35,8 +40,19 @@ export class PoolTracker implements PoolSink {
   task(task: TaskRecord): void {
     const stack = task.site === 0 ? undefined : this.stackOf(task.site);
     if (stack) this.sites.delete(task.site);
-    const submitNs = task.waitNs > 0 ? task.startNs - task.waitNs : task.startNs;
-    if (touches(this.context.range, submitNs, task.startNs + task.durationNs)) this.observer.task?.(task, stack);
+    const { range } = this.context;
+    if (!touches(range, submitOf(task), task.startNs + task.durationNs)) return;
+    if (this.chunkStartNs > range.toNs) this.settle(task);
+    this.observer.task?.(task, stack);
+  }
+
+  /** The last state of a range lists tasks that are reported after it, and must not count twice. */
+  private settle(task: TaskRecord): void {
+    const isSame = (other: OutstandingTask): boolean =>
+      other.name === task.name && Math.abs(submitOf(other) - submitOf(task)) < CLOCK_SLACK_NS;
+    const outstanding = this.reportedState?.outstanding ?? [];
+    const index = outstanding.findIndex(isSame);
+    if (index >= 0) outstanding.splice(index, 1);
   }
 
   note({ tag, timeNs, text, stack, values }: Note): void {
@@ -86,8 +102,10 @@ export class PoolTracker implements PoolSink {
 
   chunkEnd(): void {
     const { state } = this;
-    if (state && this.stateIsNew && touches(this.context.range, this.chunkStartNs, state.timeNs))
+    if (state && this.stateIsNew && touches(this.context.range, this.chunkStartNs, state.timeNs)) {
+      this.reportedState = state;
       this.observer.state?.(state);
+    }
     this.chunkStartNs = this.info.endNs;
     this.stateIsNew = false;
   }
@@ -95,7 +113,7 @@ export class PoolTracker implements PoolSink {
   pause(): void {}
 
   end(): void {
-    for (const task of this.state?.outstanding ?? []) {
+    for (const task of [...(this.state?.outstanding ?? [])]) {
       if (task.poolThread >= 0) this.task(task);
     }
     this.observer.end?.();

@@ -7,7 +7,7 @@ import { Evidence, keepPause, keepSample, totalWithin } from './evidence';
 import type { LoopInfo, LoopObserver } from './observer';
 import { isStartup, type Youth } from './startup';
 import { splitTime } from './time-split';
-import { trustedStacks } from './trusted-stacks';
+import { aftermaths, trustedStacks } from './trusted-stacks';
 
 /** A busy stretch of at least the threshold. */
 export interface LongStretch {
@@ -42,6 +42,7 @@ export class StallTracker {
   private readonly evidence = new Evidence();
   private waiting: LongStretch[] = [];
   private settledNs = -Infinity;
+  private stalledNs = 0;
   /** The stall that was last reported while it was going on. */
   private announced: { startNs: number; id: number } | undefined;
 
@@ -61,8 +62,8 @@ export class StallTracker {
     else if (tag === Tag.overhead) evidence.overheads.push({ startNs: timeNs, durationNs: values[0] });
     else if (tag === Tag.settled) this.settledNs = timeNs;
     else if (tag === Tag.usage) {
-      const [runningNs, runnableNs, waitNs, frozenNs] = values;
-      keepSample(evidence.usage, { timeNs, runningNs, runnableNs, waitNs, frozenNs });
+      const [runningNs, runnableNs, waitNs, frozenNs, readCalls = 0] = values;
+      keepSample(evidence.usage, { timeNs, runningNs, runnableNs, waitNs, frozenNs, readCalls });
     } else if (tag === Tag.probe) {
       const [lateNs, where, asyncId, jobs, checkpoints, nativeCalls, movedNs] = values;
       const [inMicrotasks, underTicks] = [(where & 1) !== 0, (where & 2) !== 0];
@@ -99,6 +100,7 @@ export class StallTracker {
       const stall = this.explain(stretch);
       this.reportDelay(stretch, stall);
       if (!stall) continue;
+      if (!stall.startup) this.stalledNs += stall.durationNs;
       if (!(this.info.flags & Flag.everyDrain)) this.reportDrains(stretch);
       this.observer.stall?.(stall);
     }
@@ -144,7 +146,17 @@ export class StallTracker {
     const hasProbes = (flags & Flag.probes) !== 0;
     const split = splitTime(evidence, startNs, endNs, hasProbes);
     const phase = PHASES[stretch.phase];
-    const suspect: Suspect = { phase, ongoing, startNs, endNs, thresholdNs, split, evidence, stacks: context.stacks };
+    const suspect: Suspect = {
+      phase,
+      ongoing,
+      isProfiled: (flags & Flag.profile) !== 0,
+      startNs,
+      endNs,
+      thresholdNs,
+      split,
+      evidence,
+      stacks: context.stacks,
+    };
     const diagnosis: Diagnosis = hasProbes ? diagnose(suspect) : { cause: 'unknown', stack: [] };
     const id = this.announced?.startNs === startNs ? this.announced.id : context.nextStallId++;
     const stall: StallEvent = {
@@ -158,7 +170,14 @@ export class StallTracker {
       startup: false,
       ongoing,
     };
-    stall.startup = youth !== undefined && isStartup(youth, stall, trustedStacks(suspect, startNs, endNs));
+    if (!youth) return stall;
+    const grown = { ...youth, otherNs: youth.otherNs + this.stalledNs };
+    stall.startup = isStartup(
+      grown,
+      stall,
+      trustedStacks(suspect, startNs, endNs),
+      aftermaths(suspect, startNs, endNs),
+    );
     return stall;
   }
 }

@@ -11,6 +11,8 @@ export interface Youth {
   isFirstStretch: boolean;
   /** The time it had slept with the pool idle, and so not merely waiting for a module's file. */
   idleNs: number;
+  /** All of its time asleep, and in stalls that were not loading. */
+  otherNs: number;
   /** No timer had fired. */
   onlyPolled: boolean;
 }
@@ -29,15 +31,19 @@ export function isStartup(
   youth: Youth,
   stall: Diagnosis & { phase: string; durationNs: number; ongoing: boolean },
   stacks: readonly Stack[],
+  /** What ran as each native call returned. */
+  aftermaths: readonly Stack[],
 ): boolean {
   if (stall.ongoing && stall.durationNs >= HANG_NS) return false;
   const share = (matches: (stack: Stack) => boolean): number =>
     stacks.filter(matches).length / Math.max(1, stacks.length);
-  const hasSlept = youth.idleNs > MS;
-  if (youth.idleNs < 2 * SECOND && share(beginsInLoader) >= 0.5) return true;
+  const hasSlept = youth.idleNs > MS || youth.otherNs > SECOND;
+  if (youth.idleNs < 2 * SECOND && youth.otherNs < 5 * SECOND && share(beginsInLoader) >= 0.5) return true;
   if (!hasSlept && share((stack) => stack.some(isLoader)) >= 0.34) return true;
   if (stall.cause === 'promise-starvation' || stall.cause === 'nexttick-starvation') return false;
   if (youth.isFirstStretch) return stall.phase === 'script' || stall.phase === 'unknown';
-  // An ES module is compiled and run from inside poll, and compiling leaves no stack.
-  return !hasSlept && stall.phase === 'poll' && stacks.length === 0 && stall.cause !== 'sync-io' && youth.onlyPolled;
+  // An ES module is compiled and run from inside poll, and compiling leaves no stack until it returns to the loader.
+  const mayBeCompiling =
+    stacks.length === 0 && (aftermaths.length === 0 || aftermaths.some((stack) => stack.some(isLoader)));
+  return !hasSlept && stall.phase === 'poll' && mayBeCompiling && stall.cause !== 'sync-io' && youth.onlyPolled;
 }

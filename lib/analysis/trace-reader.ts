@@ -26,6 +26,11 @@ interface Clock {
   originNs: bigint;
 }
 
+type ChunkRanges = Record<'loop' | 'pool', Range>;
+
+const NOTHING: Range = { fromNs: Infinity, toNs: -Infinity };
+
+const kindOf = (header: ChunkHeader): keyof ChunkRanges => (header.isPool ? 'pool' : 'loop');
 const clockKey = (header: ChunkHeader): number | bigint => header.clockId || header.process;
 const least = (left: bigint, right: bigint): bigint => (left < right ? left : right);
 const most = (left: bigint, right: bigint): bigint => (left > right ? left : right);
@@ -49,8 +54,8 @@ export class TraceReader {
   /** Where the file ended when it was opened. What is appended later is not read. */
   private readonly size: number;
   private readonly clip: Range = EVERYTHING;
-  /** The chunks to decode, which must hold the whole of any stall that reaches into the range. */
-  private readonly chunkRange: Range = EVERYTHING;
+  /** The chunks to decode, which must hold the whole of any stall that reaches into the range, and any task's submit. */
+  private readonly chunkRanges: ChunkRanges = { loop: EVERYTHING, pool: EVERYTHING };
 
   constructor(
     readonly path: string,
@@ -73,13 +78,15 @@ export class TraceReader {
       if (selection.from === undefined && selection.to === undefined) return;
 
       this.clip = this.range = this.select(selection, lengthNs);
-      let fromNs = this.range.fromNs;
+      const fromNs = { loop: this.range.fromNs, pool: this.range.fromNs };
       this.eventCount = 0;
       for (const header of this.chunksWithin(file, this.range)) {
-        if (!header.isPool) fromNs = Math.min(fromNs, Number(header.earliestNs - this.originOf(header)));
+        const kind = kindOf(header);
+        fromNs[kind] = Math.min(fromNs[kind], Number(header.earliestNs - this.originOf(header)));
         this.eventCount += header.events;
       }
-      this.chunkRange = { fromNs, toNs: this.range.toNs + LATE_EVIDENCE_NS };
+      const toNs = this.range.toNs + LATE_EVIDENCE_NS;
+      this.chunkRanges = { loop: { fromNs: fromNs.loop, toNs }, pool: { fromNs: fromNs.pool, toNs } };
     } finally {
       file.close();
     }
@@ -87,21 +94,21 @@ export class TraceReader {
 
   /** Feeds the selected part to `observer`. After each chunk it yields the share of the file that is behind it. */
   read(observer: Observer): Generator<number, void> {
-    return this.decode(observer, this.clip, this.chunkRange);
+    return this.decode(observer, this.clip, this.chunkRanges);
   }
 
   readAll(observer: Observer): void {
     for (const _progress of this.read(observer));
   }
 
-  private *decode(observer: Observer, clip: Range, chunkRange: Range): Generator<number, void> {
+  private *decode(observer: Observer, clip: Range, chunkRanges: ChunkRanges): Generator<number, void> {
     const decoder = createPipeline(observer, clip);
     const file = new ChunkFile(this.path);
     try {
       for (const header of file.headers()) {
         if (file.offset > this.size) break;
         if (!this.isSelected(header)) continue;
-        const isWanted = this.reaches(header, chunkRange) || (header.flags & Flag.landmarks) !== 0;
+        const isWanted = this.reaches(header, chunkRanges[kindOf(header)]) || (header.flags & Flag.landmarks) !== 0;
         const payload = isWanted ? file.payloadOf(header) : undefined;
         if (payload) decoder.push({ header, payload }, this.originOf(header));
         else if (!isWanted) decoder.skip(header);
@@ -169,7 +176,7 @@ export class TraceReader {
       firstNs = Math.min(firstNs, startNs);
       if (startNs > afterNs) nextNs = Math.min(nextNs, startNs);
     };
-    for (const _progress of this.decode({ loop: () => ({ mark }) }, EVERYTHING, { fromNs: Infinity, toNs: -Infinity }));
+    for (const _progress of this.decode({ loop: () => ({ mark }) }, EVERYTHING, { loop: NOTHING, pool: NOTHING }));
     if (firstNs < Infinity) return nextNs < Infinity ? nextNs : firstNs;
     if (/^\s*[\d.]/.test(time)) return parseDuration(time, what);
     const known = names.size > 0 ? `its marks include ${[...names].join(', ')}` : 'it has no marks';

@@ -54,7 +54,8 @@ function seeDeeper(probes: readonly Stack[], samples: readonly Stack[]): boolean
   const depthOf = (frame: typeof inner.culprit): number =>
     inner.stack.findIndex((each) => each.function === frame?.function && each.file === frame.file);
   if (!inner.culprit) return false;
-  return !outer.culprit || depthOf(outer.culprit) > depthOf(inner.culprit);
+  // Probes also gather where a function is entered, as at a call of Node's, however little time goes there.
+  return !outer.culprit || (depthOf(inner.culprit) === 0 && depthOf(outer.culprit) > 0);
 }
 
 /** The stacks that can be trusted to show what ran between two moments. */
@@ -75,4 +76,11 @@ export function pauseTriggers({ evidence, stacks }: Witnesses, fromNs: number, t
     );
     return sample ? [{ stack: stacks.resolve(sample.stack), weight: withinNs / SAMPLE_NS }] : [];
   });
+}
+
+/** The stacks of the probes that were asked for between two moments, however late they came. */
+export function aftermaths({ evidence, stacks }: Witnesses, fromNs: number, toNs: number): Stack[] {
+  return evidence.probes.flatMap(({ timeNs, lateNs, stack }) =>
+    stack && timeNs > fromNs && timeNs - lateNs < toNs ? [stacks.resolve(stack)] : [],
+  );
 }

@@ -40,8 +40,7 @@ export class Tracer extends EventEmitter<TracerEvents> implements AsyncIterable<
     this.#poolAtStart = session.native.pool();
     this.originNs = session.native.originNs;
     this.#statsFile = session.native.file?.canBeReadBack ? session.options.file : undefined;
-    if (this.#statsFile === undefined)
-      session.add({ isEager: false, receive: (chunks) => this.#loadStats().receive(chunks) });
+    if (this.#statsFile === undefined) session.add({ isEager: false, receive: (chunks) => this.#gather(chunks) });
   }
 
   /** What is exact here, what is missing, and why. */
@@ -150,6 +149,11 @@ export class Tracer extends EventEmitter<TracerEvents> implements AsyncIterable<
   // Decoding is loaded when it is first needed, which keeps trace() quick.
   #receivers(): typeof import('./receivers') {
     return this.#session.asOverhead(() => require('./receivers'));
+  }
+
+  #gather(chunks: Buffer): void {
+    const stats = this.#loadStats();
+    this.#session.asOverhead(() => stats.receive(chunks));
   }
 
   #loadStats(): Stats {

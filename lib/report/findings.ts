@@ -18,8 +18,10 @@ export interface Occurrence
   longestWaitNs?: number;
   stack: readonly Frame[];
   ongoing: boolean;
-  /** It carries on one that was added before, and is not counted again. */
-  continues?: boolean;
+  /** The tasks that held the threads most, by which spells with no culprit are told apart. */
+  taskName?: string;
+  /** How much of it was added before. With any, it carries on that one, and is not counted again. */
+  countedNs?: number;
   /** Figures that are known only when the report is made. */
   conclude?: () => Pick<Finding, 'estimates' | 'limitedByCores'>;
 }
@@ -65,10 +67,10 @@ function addSplit(
 }
 
 function withOccurrence(group: Group | undefined, occurrence: Occurrence): Group {
-  const { startNs, durationNs, phase } = occurrence;
+  const { startNs, durationNs, phase, countedNs = 0 } = occurrence;
   return {
-    count: (group?.count ?? 0) + (group && occurrence.continues ? 0 : 1),
-    totalNs: (group?.totalNs ?? 0) + durationNs,
+    count: (group?.count ?? 0) + (group && countedNs > 0 ? 0 : 1),
+    totalNs: (group?.totalNs ?? 0) + durationNs - countedNs,
     firstNs: Math.min(group?.firstNs ?? startNs, startNs),
     lastNs: Math.max(group?.lastNs ?? startNs, startNs),
     worst: group && severityOf(group.worst) >= severityOf(occurrence) ? group.worst : occurrence,
@@ -117,9 +119,10 @@ export class Findings {
   constructor(private readonly groups = new Map<string, Group>()) {}
 
   add(occurrence: Occurrence): void {
-    const { cause, culprit, holders } = occurrence;
-    const key = `${cause}\n${culprit ? functionKey(culprit) : (holders?.[0]?.name ?? '')}`;
+    const { cause, culprit, taskName = '' } = occurrence;
+    const key = `${cause}\n${culprit ? functionKey(culprit) : taskName}`;
     const group = this.groups.get(key);
+    if (!group && occurrence.countedNs === occurrence.durationNs) return;
     if (!group && culprit && this.groups.size >= MAX_FINDINGS) this.add({ ...occurrence, culprit: undefined });
     else this.groups.set(key, withOccurrence(group, occurrence));
   }

@@ -1,11 +1,9 @@
+import { overlapNs } from '../analysis/context';
+
 /** A set of stretches of time, kept apart and in order. Adding is quick near the end. */
 export class Periods {
   private readonly starts: number[] = [];
   private readonly ends: number[] = [];
-
-  get isEmpty(): boolean {
-    return this.starts.length === 0;
-  }
 
   add(startNs: number, endNs: number): void {
     const { starts, ends } = this;
@@ -28,6 +26,28 @@ export class Periods {
   meets(startNs: number, endNs: number): boolean {
     const first = this.firstEndingFrom(startNs);
     return first < this.starts.length && this.starts[first] <= endNs;
+  }
+
+  /** How much of a stretch they cover. */
+  totalWithin(startNs: number, endNs: number): number {
+    const { starts, ends } = this;
+    let totalNs = 0;
+    for (let at = this.firstEndingFrom(startNs); at < starts.length && starts[at] < endNs; at++)
+      totalNs += overlapNs(starts[at], ends[at], startNs, endNs);
+    return totalNs;
+  }
+
+  /** The first moment from `timeNs` on that they do not cover. */
+  firstOutside(timeNs: number): number {
+    const first = this.firstEndingFrom(timeNs);
+    return this.starts[first] <= timeNs ? this.ends[first] : timeNs;
+  }
+
+  keepLatest(count: number): void {
+    const excess = this.starts.length - count;
+    if (excess <= 0) return;
+    this.starts.splice(0, excess);
+    this.ends.splice(0, excess);
   }
 
   private firstEndingFrom(timeNs: number): number {

@@ -1,47 +1,35 @@
-import { type Blame, blame } from '../analysis/culprit';
-import { isRuntime } from '../analysis/frames';
-import type { PoolState, Stack, StreamInfo, TaskName, TaskRecord } from '../analysis/observer';
+import type { PoolState, Stack, StreamInfo, TaskRecord } from '../analysis/observer';
+import { MS } from '../units';
 import type { Findings, Occurrence } from './findings';
 import { Periods } from './periods';
-import { type CpuLoad, PoolReplay } from './pool-replay';
-import { findSpells, heldNs, type Spell, sharesOf } from './pool-spells';
+import { PoolLoad } from './pool-load';
+import { PoolReplay } from './pool-replay';
+import { findSpells, heldNs, isLookup, occupancy, type Spell, type SpellCause, sharesOf } from './pool-spells';
+import { Submitters } from './pool-submitters';
 import { spanOf, type TaskSpan, TaskWindow } from './task-window';
 
-/** Tasks are examined this many at a time. The rest of the window keeps earlier ones, as holders. */
-const BATCH = TaskWindow.CAPACITY - 4096;
-/** A state says which tasks are still running, so a batch that has this many ends at one. */
-const LEAST_BATCH = BATCH - 8192;
-const SAMPLES_KEPT = 64;
+// A tracer's stats() examines tasks on the program's own loop, so a batch must take only milliseconds.
+// It ends at a state if it can, since that says which tasks are still running.
+const LEAST_BATCH = 2048;
+const MOST_BATCH = 8192;
+const SPELLS_KEPT = 1024;
 
-const runNs = (task: TaskSpan): number => task.endNs - task.startNs;
 const waitNs = (task: TaskSpan): number => task.startNs - task.submitNs;
-const reachesProgram = (stack: Stack | undefined): stack is Stack => stack?.some((frame) => !isRuntime(frame)) === true;
-
-/** All the tasks that are quicker than this take a twentieth of the time between them. */
-function shortestThatMatters(tasks: readonly TaskSpan[]): number {
-  const runs = Float64Array.from(tasks, runNs).sort();
-  let leftNs = runs.reduce((sum, ns) => sum + ns, 0) / 20;
-  for (const ns of runs) {
-    leftNs -= ns;
-    if (leftNs < 0) return ns;
-  }
-  return 0;
-}
 
 /** Turns one pool's long waits into findings, in bounded memory. */
 export class PoolContention {
   private readonly window = new TaskWindow();
+  private readonly submitters = new Submitters();
+  private readonly load = new PoolLoad();
+  private readonly reported = { 'pool-saturation': new Periods(), 'dns-limit': new Periods() };
+  /** Of each cause's latest spell. */
+  private readonly replays = new Map<SpellCause, PoolReplay>();
   private examined = 0;
-  /** When the tasks that have not been examined were kept waiting. */
-  private waits = new Periods();
+  /** Among the tasks that have not been examined. */
+  private hasWaiters = false;
   private last: PoolState | undefined;
   private threadsSeen = 1;
-  private peakTasks = 1;
-  private readonly reportedUntil = { 'pool-saturation': -Infinity, 'dns-limit': -Infinity };
-  /** The latest tasks of each name whose submit stacks were sampled. */
-  private readonly sampled = new Map<TaskName, TaskSpan[]>();
-  private replay: PoolReplay | undefined;
-  private readonly load = { demandNs: 0, heldNs: 0 };
+  private firstStartNs = Infinity;
 
   constructor(
     private readonly info: StreamInfo,
@@ -50,51 +38,42 @@ export class PoolContention {
 
   task(task: TaskRecord, stack: Stack | undefined): void {
     this.window.add(task, stack);
-    if (task.waitNs >= this.info.stallThresholdNs) this.waits.add(task.startNs - task.waitNs, task.startNs);
+    if (task.waitNs >= this.info.stallThresholdNs) this.hasWaiters = true;
     if (task.poolThread >= this.threadsSeen) this.threadsSeen = task.poolThread + 1;
-    if (stack && reachesProgram(stack)) {
-      this.sampled.set(task.name, [
-        ...(this.sampled.get(task.name) ?? []).slice(1 - SAMPLES_KEPT),
-        spanOf(task, stack),
-      ]);
-    }
-    if (this.window.count - this.examined >= BATCH) this.examine();
+    if (task.startNs < this.firstStartNs) this.firstStartNs = task.startNs;
+    if (stack) this.submitters.add(task, stack);
+    if (this.window.count - this.examined >= MOST_BATCH) this.examine();
   }
 
   state(state: PoolState): void {
-    const { last } = this;
-    if (last?.demandNs !== undefined && state.demandNs !== undefined && last.queued > 0 && state.running > 0) {
-      this.load.demandNs += state.demandNs - last.demandNs;
-      this.load.heldNs += ((last.running + state.running) / 2) * (state.timeNs - last.timeNs);
-    }
-    this.peakTasks = Math.max(this.peakTasks, state.peakQueued + (state.size ?? this.threadsSeen));
+    const before = this.last;
     this.last = state;
+    this.load.add(before, state, this.size());
     if (this.window.count - this.examined >= LEAST_BATCH) this.examine();
   }
 
-  /** The spells among the tasks that have not been examined yet, including tasks that are still queued. */
+  /** Brings the findings up to date, and gives the spells of the tasks that are still queued. */
   provisional(): Occurrence[] {
-    const stuck = this.outstanding().filter(
-      (task) => task.endNs === task.startNs && waitNs(task) >= this.info.stallThresholdNs,
-    );
-    for (const task of stuck) this.waits.add(task.submitNs, task.startNs);
-    if (this.waits.isEmpty) return [];
-    const recent = this.window.spans(this.examined, this.window.count, this.waits);
-    const replay = this.replay ?? this.replayOf(recent, new PoolReplay(this.size()));
-    return this.spells(recent, stuck).map((spell) => this.occurrenceOf(spell, replay, stuck));
+    this.examine();
+    const stuck = this.outstanding().filter((task) => task.endNs === task.startNs);
+    // A range can end before the trace does.
+    const ongoing = (this.last?.timeNs ?? 0) > this.info.endNs - MS;
+    return this.spellsOf(stuck, []).map((spell) => ({
+      ...this.occurrenceOf(spell, this.continuedReplay(spell)),
+      ongoing,
+    }));
   }
 
   private examine(): void {
-    if (!this.waits.isEmpty) {
-      const recent = this.window.spans(this.examined, this.window.count, this.waits);
-      this.replay = this.replayOf(recent, this.replay ?? new PoolReplay(this.size()));
-      for (const spell of this.spells(recent, [])) {
-        this.findings.add(this.occurrenceOf(spell, this.replay, []));
-        this.reportedUntil[spell.cause] = spell.toNs;
-      }
+    const recent = this.hasWaiters ? this.window.since(this.examined) : [];
+    for (const spell of this.spellsOf(recent, recent)) {
+      const { cause, fromNs, toNs } = spell;
+      this.findings.add(this.occurrenceOf(spell, this.replay(spell, recent)));
+      this.reported[cause].add(fromNs, toNs);
+      this.reported[cause].keepLatest(SPELLS_KEPT);
     }
     this.examined = this.window.count;
-    this.waits = new Periods();
+    this.hasWaiters = false;
   }
 
   private size(): number {
@@ -107,65 +86,60 @@ export class PoolContention {
     return tasks.map((task) => spanOf(task, task.stack));
   }
 
-  private spells(recent: readonly TaskSpan[], stuck: readonly TaskSpan[]): Spell[] {
-    const waiters = [...recent.filter((task) => waitNs(task) >= this.info.stallThresholdNs), ...stuck];
-    const earlier = [...this.window.earlier(this.waits), ...this.window.spans(0, this.examined, this.waits)];
-    const holders = [...earlier, ...recent, ...this.outstanding()].filter((task) => runNs(task) > 0);
-    return findSpells(waiters, holders, this.size(), this.reportedUntil);
-  }
-
-  private cpuLoad(): CpuLoad | undefined {
-    const { demandNs, heldNs: totalNs } = this.load;
-    const cores = this.last?.cores;
-    return cores && totalNs > 0 ? { cores, share: Math.max(0, Math.min(1, demandNs / totalNs)) } : undefined;
-  }
-
-  private replayOf(tasks: readonly TaskSpan[], replay: PoolReplay): PoolReplay {
-    const load = this.cpuLoad();
-    if (load) replay.add(tasks, load, this.peakTasks);
-    return replay;
-  }
-
-  /** Who submitted the tasks of that name. */
-  private submitterOf(spell: Spell, name: string): Blame {
-    const holders = spell.holders.filter((task) => task.name.name === name);
-    // Quick tasks of the same name from elsewhere may be all that was sampled. They are not to blame.
-    const leastNs = shortestThatMatters(holders) / 2;
-    const isTelling = (task: TaskSpan): boolean => runNs(task) >= leastNs && reachesProgram(task.stack);
-    const own = holders.filter(isTelling);
-    const alike = own.length > 0 ? own : (this.sampled.get(holders[0].name) ?? []).filter(isTelling);
-    return blame(
-      alike.map((task) => ({ stack: task.stack ?? [], weight: runNs(task) })),
-      false,
+  private spellsOf(tasks: readonly TaskSpan[], recent: readonly TaskSpan[]): Spell[] {
+    const { stallThresholdNs: thresholdNs } = this.info;
+    const outstanding = this.outstanding();
+    return findSpells(
+      tasks.filter((task) => waitNs(task) >= thresholdNs),
+      {
+        size: this.size(),
+        thresholdNs,
+        firstStartNs: Math.min(this.firstStartNs, ...outstanding.map((task) => task.startNs)),
+        reported: this.reported,
+        ranDuring: (periods) => this.window.ranDuring(periods, this.examined).concat(recent, outstanding),
+      },
     );
   }
 
-  private occurrenceOf(spell: Spell, replay: PoolReplay, stuck: readonly TaskSpan[]): Occurrence {
-    const { cause, fromNs, toNs, waiters } = spell;
-    const holders = sharesOf(spell.holders, (task) => heldNs(task, spell));
-    const { culprit, stack } = this.submitterOf(spell, holders[0].name);
+  private continuedReplay({ cause, fromNs, toNs }: Spell): PoolReplay | undefined {
+    const replay = this.replays.get(cause);
+    return replay && toNs > replay.fromNs && this.reported[cause].meets(fromNs, toNs) ? replay : undefined;
+  }
+
+  private replay(spell: Spell, recent: readonly TaskSpan[]): PoolReplay {
+    const { cause, fromNs, toNs, holders, waiters } = spell;
+    const continued = this.continuedReplay(spell);
+    const replay = continued ?? new PoolReplay(this.size(), fromNs);
+    const belongs = (task: TaskSpan): boolean =>
+      task.submitNs < toNs && task.endNs > replay.fromNs && (cause !== 'dns-limit' || isLookup(task));
+    const tasks = continued ? recent.filter(belongs) : [...new Set(holders.concat(waiters))];
+    const busyShare = cause === 'dns-limit' ? 1 : Math.max(0.25, Math.min(1, occupancy(spell, this.size())));
+    replay.add(tasks, this.load.within(replay.fromNs, toNs), busyShare);
+    if (fromNs >= (this.replays.get(cause)?.fromNs ?? fromNs)) this.replays.set(cause, replay);
+    return replay;
+  }
+
+  private occurrenceOf(spell: Spell, replay: PoolReplay | undefined): Occurrence {
+    const { cause, fromNs, toNs, judgedFromNs, holders, waiters } = spell;
+    const reported = this.reported[cause];
+    const [{ name }] = sharesOf(holders, (task) => heldNs(task, spell));
+    const { culprit, stack } = this.submitters.blameFor(holders.filter((task) => task.name.name === name));
+    const newNs = (task: TaskSpan): number =>
+      heldNs(task, spell) - reported.totalWithin(Math.max(task.startNs, judgedFromNs), Math.min(task.endNs, toNs));
     return {
       cause,
       culprit,
       stack,
+      taskName: name,
       pid: this.info.pid,
       startNs: fromNs,
       durationNs: toNs - fromNs,
       longestWaitNs: waiters.reduce((longest, task) => Math.max(longest, waitNs(task)), 0),
-      ongoing: stuck.some((task) => waiters.includes(task)),
-      continues: fromNs === this.reportedUntil[cause],
-      holders,
+      ongoing: false,
+      countedNs: reported.totalWithin(fromNs, toNs),
+      holders: sharesOf(holders, newNs, (task) => reported.totalWithin(task.startNs, task.endNs) === 0),
       waiters: sharesOf(waiters, waitNs),
-      conclude: () => {
-        const load = this.cpuLoad();
-        const estimates = replay.estimates();
-        if (!load) return {};
-        const limitedByCores = load.share >= 0.5 && load.share * this.size() >= 0.85 * load.cores;
-        return {
-          ...(estimates[0].waitP99Ns > 0 && { estimates }),
-          ...(cause === 'pool-saturation' && { limitedByCores }),
-        };
-      },
+      conclude: () => replay?.conclude(cause) ?? {},
     };
   }
 }

@@ -1,17 +1,11 @@
-// Replays recorded tasks, arriving when they did, on pools of other sizes.
+// Replays the tasks of one spell, arriving when they did, on pools of other sizes.
 import { Histogram } from '../analysis/histogram';
+import type { CpuLoad } from './pool-load';
 import { dnsThreads } from './pool-spells';
-import type { TaskSpan } from './task-window';
-import type { PoolEstimate } from './types';
+import { type TaskSpan, TaskWindow } from './task-window';
+import type { Finding } from './types';
 
 const MAX_POOL_SIZE = 1024;
-
-/** How the pool's threads compete for cores. */
-export interface CpuLoad {
-  cores: number;
-  /** The share of a task's run in which it wants a core. */
-  share: number;
-}
 
 /** When each of a set of threads is next free, as a binary heap. */
 class Threads {
@@ -41,12 +35,16 @@ class Threads {
 class ImaginedPool {
   readonly waits = new Histogram();
   readonly latencies = new Histogram();
+  private readonly threads: Threads;
+  private readonly lookupThreads: Threads;
 
-  constructor(readonly size: number) {}
+  constructor(readonly size: number) {
+    this.threads = new Threads(size);
+    this.lookupThreads = new Threads(dnsThreads(size));
+  }
 
   replay(tasks: readonly TaskSpan[], slowdown: number): void {
-    const threads = new Threads(this.size);
-    const lookupThreads = new Threads(dnsThreads(this.size));
+    const { threads, lookupThreads } = this;
     for (const { name, submitNs, startNs, endNs } of tasks) {
       // Lookups wait in a queue of their own, and hold up nothing else while they do.
       const own = name.kind === 'dns' ? lookupThreads : threads;
@@ -61,27 +59,45 @@ class ImaginedPool {
 
 export class PoolReplay {
   private readonly pools: ImaginedPool[];
+  /** Tasks wait here until the load is known. */
+  private pending: TaskSpan[] = [];
+  private load: CpuLoad | undefined;
 
-  constructor(private readonly size: number) {
+  constructor(
+    private readonly size: number,
+    /** When the spell began. */
+    readonly fromNs: number,
+  ) {
     this.pools = [...new Set([1, 2, 4, 8].map((factor) => Math.min(MAX_POOL_SIZE, size * factor)))].map(
       (each) => new ImaginedPool(each),
     );
   }
 
-  /** `peakTasks` is the most that were ever outstanding: no pool has more than that to run at once. */
-  add(tasks: readonly TaskSpan[], { cores, share }: CpuLoad, peakTasks: number): void {
-    const inOrder = tasks.toSorted((left, right) => left.submitNs - right.submitNs);
+  /** The spell's next tasks, and its load so far. Threads spent all but `busyShare` of their time between tasks. */
+  add(tasks: readonly TaskSpan[], load: CpuLoad | undefined, busyShare: number): void {
+    this.pending = this.pending.concat(tasks).slice(-TaskWindow.CAPACITY);
+    this.load = load ?? this.load;
+    if (!this.load) return;
+    const { cores, share, peakTasks } = this.load;
+    const inOrder = this.pending.splice(0).sort((left, right) => (left.submitNs < right.submitNs ? -1 : 1));
     const crowding = (threads: number): number => Math.max(1, (Math.min(threads, peakTasks) * share) / cores);
     for (const pool of this.pools)
-      pool.replay(inOrder, 1 - share + (share * crowding(pool.size)) / crowding(this.size));
+      pool.replay(inOrder, (1 - share + (share * crowding(pool.size)) / crowding(this.size)) / busyShare);
   }
 
-  /** The real size comes first. */
-  estimates(): PoolEstimate[] {
-    return this.pools.map(({ size, waits, latencies }) => ({
+  /** The real size comes first among the estimates. */
+  conclude(cause: Finding['cause']): Pick<Finding, 'estimates' | 'limitedByCores'> {
+    const { load } = this;
+    if (!load) return {};
+    const estimates = this.pools.map(({ size, waits, latencies }) => ({
       size,
       waitP99Ns: waits.percentile(0.99),
       latencyP99Ns: latencies.percentile(0.99),
     }));
+    const limitedByCores = load.share >= 0.5 && load.share * this.size >= 0.85 * load.cores;
+    return {
+      ...(estimates[0].waitP99Ns > 0 && { estimates }),
+      ...(cause === 'pool-saturation' && { limitedByCores }),
+    };
   }
 }

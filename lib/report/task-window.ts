@@ -49,20 +49,21 @@ export class TaskWindow {
     this.stacks[slot] = stack;
   }
 
-  /** The tasks from number `from` up to number `to`, as far as the ring still has them, that reach into `periods`. */
-  spans(from: number, to: number, periods: Periods): TaskSpan[] {
+  /** The tasks from number `from` on, which the ring must still have. */
+  since(from: number): TaskSpan[] {
     const spans: TaskSpan[] = [];
-    for (let index = Math.max(0, from, this.count - TaskWindow.CAPACITY); index < to; index++) {
-      const slot = index % TaskWindow.CAPACITY;
-      const at = slot * FIELDS;
-      if (periods.meets(this.times[at], this.times[at + 2])) spans.push(this.spanAt(slot));
-    }
+    for (let index = from; index < this.count; index++) spans.push(this.spanAt(index % TaskWindow.CAPACITY));
     return spans;
   }
 
-  /** The long tasks that have left the ring and reach into `periods`. */
-  earlier(periods: Periods): TaskSpan[] {
-    return this.longRuns.filter((task) => periods.meets(task.submitNs, task.endNs));
+  /** The tasks before number `to` that ran during `periods`, as far as they are still known. */
+  ranDuring(periods: Periods, to: number): TaskSpan[] {
+    const spans = this.longRuns.filter((task) => periods.meets(task.startNs, task.endNs));
+    for (let index = Math.max(0, this.count - TaskWindow.CAPACITY); index < to; index++) {
+      const slot = index % TaskWindow.CAPACITY;
+      if (periods.meets(this.times[slot * FIELDS + 1], this.times[slot * FIELDS + 2])) spans.push(this.spanAt(slot));
+    }
+    return spans;
   }
 
   private spanAt(slot: number): TaskSpan {

@@ -96,8 +96,16 @@ std::optional<CpuUsage> ThreadClock::Read() const {
   return CpuUsage{*running_ns, space == std::string::npos ? 0 : std::strtoull(&fields[space], nullptr, 10)};
 }
 
+uint64_t ThreadClock::ReadCalls() const {
+  constexpr std::string_view kKey = "syscr:";
+  const std::string fields = ReadSmallFile("/proc/self/task/" + std::to_string(thread_) + "/io");
+  const size_t key = fields.find(kKey);
+  return key == std::string::npos ? 0 : std::strtoull(&fields[key + kKey.size()], nullptr, 10);
+}
+
 #else
 
+uint64_t ThreadClock::ReadCalls() const { return 0; }
 ThreadClock ThreadClock::OfThisThread() { return {}; }
 std::optional<uint64_t> ThreadClock::RunningNs() const { return std::nullopt; }
 std::optional<CpuUsage> ThreadClock::Read() const { return std::nullopt; }

@@ -27,6 +27,8 @@ class ThreadClock {
   std::optional<CpuUsage> Read() const;
   // A tenth of the cost of Read().
   std::optional<uint64_t> RunningNs() const;
+  // How many times the thread has called read() and its like. 0 where that is not known.
+  uint64_t ReadCalls() const;
 
  private:
   [[maybe_unused]] int clock_ = 0;

@@ -33,7 +33,7 @@ class Submitter {
   Site ChooseSite(TaskStamps& task, uint32_t outstanding) {
     const uint32_t refills = refills_.load(std::memory_order_relaxed);
     const uint32_t earlier = std::exchange(calling_back_.site, 0);
-    const bool is_wanted = earlier ? OverallLeft(refills) > 0 : Spend(task, outstanding, refills);
+    const bool is_wanted = earlier ? OverallLeft(refills) > kReserve / 2 : Spend(task, outstanding, refills);
     if (!is_wanted || !probes) return {};
     overall_.spent++;
     task.step = earlier ? calling_back_.step + 1 : 0;
@@ -44,6 +44,7 @@ class Submitter {
  private:
   static constexpr uint32_t kOwnBurst = 12;
   static constexpr uint32_t kOverallBurst = 128;
+  static constexpr uint32_t kReserve = kOverallBurst / 2;
   static constexpr uint8_t kMostSteps = 3;
 
   uint32_t OverallLeft(uint32_t refills) { return overall_.Left(refills, kOverallBurst, 5); }
@@ -55,10 +56,10 @@ class Submitter {
     const uint32_t left = own.Left(refills / 4, kOwnBurst, 1);
     // Ever more reluctant as the budget runs out, or the first submit of each batch would get it all.
     const uint64_t dice = task.submit_ticks * 0x9e3779b97f4a7c15 >> 61;
-    // Half of the overall budget is kept for what has not been seen lately.
-    if (left <= dice || OverallLeft(refills) <= (left > kOwnBurst / 2 ? 0 : kOverallBurst / 2)) return false;
-    own.spent++;
-    return true;
+    if (left <= dice) return false;
+    // The less a task has been seen lately, sampled or not, the deeper it may dig into the overall budget.
+    const uint32_t seen = own.spent++;
+    return OverallLeft(refills) > std::min(seen * kReserve / 4, kReserve);
   }
 
   struct Budget {

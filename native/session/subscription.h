@@ -51,7 +51,7 @@ class Subscription {
   }
 
   bool WantsWake(bool has_news) {
-    constexpr size_t kLazyBytes = 128 << 10;
+    constexpr size_t kLazyBytes = 32 << 10;  // Few enough tasks to analyse in a few milliseconds.
     if (destination && !error_announced && destination->file->error()) return error_announced = true;
     return live_bytes.size() >= (has_news && delivery == Delivery::kEager ? 1 : kLazyBytes);
   }

@@ -22,6 +22,7 @@ Watchdog::Reading Watchdog::Read(uint64_t now_ns, uint64_t due_ns, bool is_neede
   reading.time_ns = now_ns;
   reading.wait_ns = encoder_.total_wait_ns();
   reading.is_recorded = false;
+  reading.read_calls = is_needed ? clock_.ReadCalls() : 0;
   const uint64_t elapsed_ns = now_ns - previous_.time_ns;
   const uint64_t busy_ns = elapsed_ns - std::min(elapsed_ns, reading.wait_ns - previous_.wait_ns);
   if (busy_ns == 0 && !is_needed && previous_.is_known) return reading;
@@ -58,9 +59,10 @@ const Denial& Watchdog::CheckSleep(uint64_t now_ns, uint64_t due_ns) {
 void Watchdog::Record(Reading& reading) {
   if (!reading.is_known || reading.is_recorded) return;
   reading.is_recorded = true;
-  encoder_.notes().Add({Tag::kUsage,
-                        reading.time_ns,
-                        {reading.usage.running_ns, reading.usage.runnable_ns, reading.wait_ns, reading.frozen_ns}});
+  encoder_.notes().Add(
+      {Tag::kUsage,
+       reading.time_ns,
+       {reading.usage.running_ns, reading.usage.runnable_ns, reading.wait_ns, reading.frozen_ns, reading.read_calls}});
 }
 
 void Watchdog::Visit(uint64_t now_ns, uint64_t due_ns, uint64_t threshold_ns, Probes* probes) {

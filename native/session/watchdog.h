@@ -30,6 +30,7 @@ class Watchdog {
     uint64_t time_ns = 0;
     uint64_t wait_ns = 0;
     uint64_t frozen_ns = 0;
+    uint64_t read_calls = 0;  // Read only during a stall.
     CpuUsage usage;
     bool is_known = false;
     bool is_recorded = false;
