@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { Recent } from '../lib/metrics/recent';
 import { Totals } from '../lib/metrics/totals';
 import { projectWithPeers } from './support/peers';
-import { evaluate, MS, node, project, start, until } from './support/run';
+import { evaluate, MS, node, project, start, TEST_ADDON, until } from './support/run';
 
 /** `scrape()` gives each sample by its name and labels. */
 const PROMETHEUS = `
@@ -218,5 +218,15 @@ describe('health', () => {
       await get('calm');
     }
     await until(async () => (await get()).status === 200);
+  });
+
+  test('remembers the wait of a task that is still running', async () => {
+    const { over, poolWaitNs } =
+      await evaluate(`const health = require('loopscope/health').healthCheck({ maxPoolWaitMs: 200 });
+      const addon = require(${JSON.stringify(TEST_ADDON)});
+      for (const ms of [400, 400, 400, 400, 1500]) addon.sleep(ms, false, () => {});
+      setTimeout(() => print(health.status()), 900);`);
+    expect(over).toContain('poolWait');
+    expect(poolWaitNs).toBeGreaterThan(300e6);
   });
 });

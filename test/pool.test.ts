@@ -314,6 +314,28 @@ test('a spell of many batches is one, and its estimate keeps the backlog', async
   expect(finding.estimates[0].waitP99Ns / pools[0].wait.p99Ns).toBeCloseTo(1, 0);
 });
 
+test('a culprit that takes over in the middle of a spell is named, however often stats() is called', async () => {
+  const cwd = project();
+  const live = await evaluate(
+    `${TOOLS} const tracer = trace({ file: 'trace.loopscope' }), polling = setInterval(() => tracer.stats(), 70);
+    function first() { for (let n = 0; n < 24; n++) addon.sleep(200, false, () => {}); }
+    function second() { for (let n = 0; n < 24; n++) addon.sleep(200, false, () => {}); }
+    first(); setTimeout(second, 1000);
+    setTimeout(() => { clearInterval(polling); tracer.stop().then(() => print(tracer.stats().findings.filter((finding) => finding.holders))); }, 3000);`,
+    { cwd },
+  );
+  const figures = (findings) =>
+    findings.map(({ culprit, count, waiters }) => [culprit?.function, count, waiters[0].count]).sort();
+  expect(figures(live).map(([name]) => name)).toEqual(['first', 'second']);
+  expect(figures(poolFindings(join(cwd, 'trace.loopscope')))).toEqual(figures(live));
+});
+
+test('a pool far larger than the cores is saturated though its threads cannot all run', async () => {
+  const source = `${TOOLS} setTimeout(function login() { for (let n = 0; n < 400; n++) crypto.pbkdf2('a', 'b', 50000, 32, 'sha256', () => {}); }, 10);`;
+  const file = await record(source, [], { env: { UV_THREADPOOL_SIZE: '64' } });
+  expect(poolFindings(file)[0]).toMatchObject({ cause: 'pool-saturation', holders: [{ name: 'crypto.pbkdf2' }] });
+});
+
 test('a wait is found even if its task runs on through a later spell', async () => {
   const file = await record(`${TOOLS} ${SLEEPS} (async () => {
     const first = sleepAll(4, 600); hold(1); await first; await sleep(200);

@@ -66,9 +66,12 @@ test("a culprit is on the stack in most samples, and is never one of Node's", ()
 });
 
 test('a larger pool never lengthens the wait of tasks that need no core', () => {
-  const task = fc
-    .tuple(fc.nat(1e9), fc.nat(1e8))
-    .map(([submitNs, runNs]) => ({ name: { kind: 'fs', name: 'fs.read' }, submitNs, startNs: 0, endNs: runNs }));
+  const task = fc.tuple(fc.nat(1e9), fc.nat(1e8)).map(([submitNs, runNs]) => ({
+    name: { kind: 'fs', name: 'fs.read' },
+    submitNs,
+    startNs: 1e10,
+    endNs: 1e10 + runNs,
+  }));
   fc.assert(
     fc.property(
       fc.array(task, { minLength: 1, maxLength: 60, size: 'max' }),
@@ -76,7 +79,7 @@ test('a larger pool never lengthens the wait of tasks that need no core', () => 
       (tasks, size) => {
         const replay = new PoolReplay(size, 0);
         replay.add(tasks, { cores: 1, share: 0, peakTasks: tasks.length }, 1);
-        const waits = (replay.conclude('pool-saturation').estimates ?? []).map(({ waitP99Ns }) => waitP99Ns);
+        const waits = replay.conclude('pool-saturation').estimates.map(({ waitP99Ns }) => waitP99Ns);
         expect(waits).toEqual(waits.toSorted((left, right) => right - left));
       },
     ),

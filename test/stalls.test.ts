@@ -150,6 +150,15 @@ const VARIANTS: Array<[string, string, string, string, string, boolean]> = [
     true,
   ],
   [
+    'ticks behind a shared wrapper',
+    'nexttick-starvation',
+    'timers',
+    'retry',
+    `let left = 8000; function guarded(job) { try { job(); } catch {} }
+    function retry() { ${BURN('8000')} if (left--) process.nextTick(guarded, retry); } later(retry);`,
+    true,
+  ],
+  [
     'reads of small files',
     'sync-io',
     'timers',
@@ -311,6 +320,11 @@ test("a stall's time is split, and its drains and pauses are in the trace", asyn
 test.each([
   ['CommonJS', 'main.cjs', "require('./heavy.cjs'); setTimeout(() => {}, 50);"],
   ['an ES module', 'main.mjs', "import './heavy.cjs'; await import('./heavy.mjs'); setTimeout(() => {}, 50);"],
+  [
+    'an ES module after a timer',
+    'main.mjs',
+    "await new Promise((done) => setTimeout(done, 50)); await import('./heavy.mjs');",
+  ],
   ['a worker', 'main.cjs', "new (require('node:worker_threads').Worker)('./heavy.cjs');"],
 ])('loading %s is start-up', async (_name, entry, source) => {
   const { file } = await recordFiles({ [entry]: source, 'heavy.cjs': BURN(), 'heavy.mjs': BURN() }, [entry]);

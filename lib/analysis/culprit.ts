@@ -1,5 +1,5 @@
 import type { Frame } from '../events';
-import { functionKey, isDependency, isUsers } from './frames';
+import { functionKey, isDependency, isRuntime, isUsers } from './frames';
 import type { Stack } from './observer';
 
 export interface WeightedStack {
@@ -69,11 +69,22 @@ export function blame(samples: readonly WeightedStack[], sparse: boolean): Blame
   );
 }
 
-/** In a queue that never empties, the fault is the job that comes round again, and not a helper that it calls. */
+/** The globals `process` and `performance` are getters. */
+const readsClock = (frame: Frame | undefined): boolean =>
+  frame !== undefined && isRuntime(frame) && /^(get\b|now$|hrtime)/.test(frame.function);
+
+/**
+ * For a queue that never empties. Probes gather at a job's first call into Node, often a look at the
+ * clock. A helper that is mostly seen doing that gives way to the job that calls it.
+ */
 export function blameJob(samples: readonly WeightedStack[]): Blame {
-  const jobs = samples.map(({ stack, weight }) => {
-    const job = stack.findLastIndex((frame) => isUsers(frame) && frame.function !== '(anonymous)');
-    return { stack: stack.slice(Math.max(0, job)), weight };
+  const found = blame(samples, true);
+  const { culprit, stack } = found;
+  const caller = culprit && stack[stack.indexOf(culprit) + 1];
+  if (!culprit || !caller || !isUsers(caller) || caller.function === '(anonymous)') return found;
+  const callees = samples.flatMap((sample) => {
+    const depth = sample.stack.findIndex((frame) => functionKey(frame) === functionKey(culprit));
+    return depth < 0 ? [] : [sample.stack[depth - 1]];
   });
-  return blame(jobs, true);
+  return callees.filter(readsClock).length * 2 > callees.length ? { culprit: caller, stack } : found;
 }

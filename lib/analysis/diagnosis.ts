@@ -107,6 +107,10 @@ export function diagnose(suspect: Suspect): Diagnosis {
   const cause = causeOf(suspect, activity, stacks);
   // With no probe, silence means a native call only if the watchdog was there to ask.
   const wasWatched = probes.length > 1 || evidence.usage.some(isWithin) || evidence.samples.some(isWithin);
+  // The profiler sees any call of the program's that blocks. Without one, the thread waited for a lock of Node's.
+  const wasOutsideJavaScript =
+    suspect.isProfiled && !suspect.ongoing && !evidence.samples.some(isWithin) && stacks.length === 0;
+  if (cause === 'sync-io' && wasOutsideJavaScript) return { cause: 'unknown', stack: [] };
   if (cause === 'long-callback' && !wasWatched) return { cause: 'unknown', stack: [] };
 
   const weighted = (cause === 'gc' ? trustedStacks(suspect, startNs, endNs) : stacks).map(

@@ -11,6 +11,8 @@ export interface Probe {
   movedNs: number;
   inMicrotasks: boolean;
   underTicks: boolean;
+  /** Its innermost function was only just being entered. */
+  isEntering: boolean;
   asyncId: number;
   /** Running totals: promise jobs, the drains that follow callbacks, and calls from C++ into JavaScript. */
   jobs: number;

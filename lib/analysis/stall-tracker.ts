@@ -73,6 +73,7 @@ export class StallTracker {
         movedNs,
         inMicrotasks,
         underTicks,
+        isEntering: (where & 4) !== 0,
         asyncId,
         jobs,
         checkpoints,

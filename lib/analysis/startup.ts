@@ -23,6 +23,8 @@ const HANG_NS = SECOND;
 const isLoader = (frame: Frame): boolean => /^node:internal\/(modules\/|main\/|bootstrap\/realm)/.test(frame.file);
 
 function beginsInLoader(stack: Stack): boolean {
+  // From Node 24, import() loads beneath its caller.
+  if (stack.some((frame) => frame.function === 'importModuleDynamicallyCallback' && isLoader(frame))) return true;
   const outermost = stack.findLastIndex((frame) => !isRuntime(frame));
   return stack.slice(outermost + 1).some(isLoader);
 }
@@ -35,10 +37,11 @@ export function isStartup(
   aftermaths: readonly Stack[],
 ): boolean {
   if (stall.ongoing && stall.durationNs >= HANG_NS) return false;
-  const share = (matches: (stack: Stack) => boolean): number =>
-    stacks.filter(matches).length / Math.max(1, stacks.length);
+  const share = (matches: (stack: Stack) => boolean, among = stacks): number =>
+    among.filter(matches).length / Math.max(1, among.length);
   const hasSlept = youth.idleNs > MS || youth.otherNs > SECOND;
-  if (youth.idleNs < 2 * SECOND && youth.otherNs < 5 * SECOND && share(beginsInLoader) >= 0.5) return true;
+  const isYoung = youth.idleNs < 2 * SECOND && youth.otherNs < 5 * SECOND;
+  if (isYoung && share(beginsInLoader, stacks.length > 0 ? stacks : aftermaths) >= 0.5) return true;
   if (!hasSlept && share((stack) => stack.some(isLoader)) >= 0.34) return true;
   if (stall.cause === 'promise-starvation' || stall.cause === 'nexttick-starvation') return false;
   if (youth.isFirstStretch) return stall.phase === 'script' || stall.phase === 'unknown';

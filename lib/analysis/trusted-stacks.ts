@@ -4,6 +4,7 @@
 import { MS } from '../units';
 import { blame, type WeightedStack } from './culprit';
 import { type Evidence, totalWithin } from './evidence';
+import { isUsers } from './frames';
 import type { Stack } from './observer';
 import type { StackResolver } from './stack-resolver';
 import { ownTimeNs } from './time-split';
@@ -29,6 +30,14 @@ function sampled({ evidence, stacks }: Witnesses, fromNs: number, toNs: number):
   });
 }
 
+/** A function that is being entered has taken no time yet. Its caller has, in a loop that V8 does not interrupt. */
+function whereTimeWent(stack: Stack, isEntering: boolean): Stack {
+  const [, caller] = stack;
+  return isEntering && caller && isUsers(caller) && caller.function !== '(anonymous)' && isUsers(stack[0])
+    ? stack.slice(1)
+    : stack;
+}
+
 /** None unless the probes saw most of the time. */
 function probed({ evidence, stacks }: Witnesses, fromNs: number, toNs: number): Stack[] {
   const probes = evidence.probes.filter(({ timeNs }) => timeNs >= fromNs && timeNs <= toNs);
@@ -40,7 +49,7 @@ function probed({ evidence, stacks }: Witnesses, fromNs: number, toNs: number): 
   );
   const missedNs = lateNs + unseenNs - totalWithin(evidence.pauses, fromNs, toNs);
   if (timely.length * 3 < probes.length || missedNs > (toNs - fromNs) / 2) return [];
-  return timely.flatMap(({ stack }) => (stack ? [stacks.resolve(stack)] : []));
+  return timely.flatMap(({ stack, isEntering }) => (stack ? [whereTimeWent(stacks.resolve(stack), isEntering)] : []));
 }
 
 /** Whether the probes found the time in a function that the samples' culprit calls, or where those name none. */

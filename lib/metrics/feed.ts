@@ -37,6 +37,8 @@ export interface Sink {
   stall(stall: StallEvent): void;
   gc?(pause: GcEvent): void;
   task(task: TaskRecord): void;
+  /** A task that has begun, and will come through `task` too. */
+  running?(task: TaskRecord): void;
   lost?(lost: LostEvent): void;
 }
 
@@ -117,6 +119,9 @@ export class Feed implements Observer, LoopObserver, PoolObserver {
   }
 
   state({ outstanding }: PoolState): void {
+    for (const task of outstanding) {
+      if (task.poolThread >= 0) this.sink.running?.(task);
+    }
     this.oldestWaitNs = Math.max(0, ...outstanding.filter((task) => task.poolThread < 0).map((task) => task.waitNs));
   }
 

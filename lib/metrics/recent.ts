@@ -39,6 +39,10 @@ export class Recent implements Sink {
     this.raise('poolWaitNs', startNs, waitNs);
   }
 
+  running(task: TaskRecord): void {
+    this.task(task);
+  }
+
   /** Utilization is a share of the whole window, so that the first busy moments of a process are not an overload. */
   at(nowNs: number): { utilization: number; delayNs: number; poolWaitNs: number } {
     const oldest = Math.floor(nowNs / this.sliceNs) - SLICES + 1;

@@ -87,6 +87,9 @@ export function momentAt(startNs: number, wallOriginMs: number): Moment {
   return { startNs, time: Number.isNaN(date.getTime()) ? 'unknown' : date.toISOString() };
 }
 
+/** A task that held a thread across two findings was counted in the first. */
+const withOneAtLeast = (share: TaskShare): TaskShare => ({ ...share, count: Math.max(1, share.count) });
+
 function toFinding(group: Group, wallOriginMs: number): Finding {
   const { worst, count, totalNs, ongoing, split, holders, waiters } = group;
   const { cause, culprit, callbacks, inNativeCall, pid, threadId, durationNs } = worst;
@@ -107,7 +110,7 @@ function toFinding(group: Group, wallOriginMs: number): Finding {
     ...(split && { split }),
     ...(callbacks !== undefined && { callbacks }),
     ...(inNativeCall && { inNativeCall }),
-    ...(holders.length > 0 && { holders, waiters }),
+    ...(holders.length > 0 && { holders: holders.map(withOneAtLeast), waiters }),
     ...worst.conclude?.(),
   };
   finding.advice = adviceFor(finding);

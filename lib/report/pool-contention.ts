@@ -12,6 +12,8 @@ import { spanOf, type TaskSpan, TaskWindow } from './task-window';
 // It ends at a state if it can, since that says which tasks are still running.
 const LEAST_BATCH = 2048;
 const MOST_BATCH = 8192;
+/** Each batch has its own culprit, so that one which takes over in a long spell is named. */
+const BATCH_NS = 500 * MS;
 const SPELLS_KEPT = 1024;
 
 const waitNs = (task: TaskSpan): number => task.startNs - task.submitNs;
@@ -25,6 +27,7 @@ export class PoolContention {
   /** Of each cause's latest spell. */
   private readonly replays = new Map<SpellCause, PoolReplay>();
   private examined = 0;
+  private examinedNs = 0;
   /** Among the tasks that have not been examined. */
   private hasWaiters = false;
   private last: PoolState | undefined;
@@ -49,30 +52,38 @@ export class PoolContention {
     const before = this.last;
     this.last = state;
     this.load.add(before, state, this.size());
-    if (this.window.count - this.examined >= LEAST_BATCH) this.examine();
+    if (this.window.count - this.examined >= LEAST_BATCH || state.timeNs - this.examinedNs >= BATCH_NS) this.examine();
   }
 
-  /** Brings the findings up to date, and gives the spells of the tasks that are still queued. */
-  provisional(): Occurrence[] {
+  end(): void {
     this.examine();
+  }
+
+  /** The spells among the tasks that have not been examined, and those that are still queued. It changes nothing. */
+  provisional(): Occurrence[] {
+    const recent = this.window.since(this.examined);
     const stuck = this.outstanding().filter((task) => task.endNs === task.startNs);
     // A range can end before the trace does.
-    const ongoing = (this.last?.timeNs ?? 0) > this.info.endNs - MS;
-    return this.spellsOf(stuck, []).map((spell) => ({
-      ...this.occurrenceOf(spell, this.continuedReplay(spell)),
-      ongoing,
-    }));
+    const isAtEnd = (this.last?.timeNs ?? 0) > this.info.endNs - MS;
+    return this.spellsOf(recent.concat(stuck), recent).map((spell) => {
+      const isStuck = stuck.some((task) => spell.waiters.includes(task));
+      const replay = this.continuedReplay(spell) ?? (isStuck ? undefined : this.replay(spell, recent));
+      return { ...this.occurrenceOf(spell, replay), ongoing: isStuck && isAtEnd };
+    });
   }
 
   private examine(): void {
     const recent = this.hasWaiters ? this.window.since(this.examined) : [];
     for (const spell of this.spellsOf(recent, recent)) {
       const { cause, fromNs, toNs } = spell;
-      this.findings.add(this.occurrenceOf(spell, this.replay(spell, recent)));
+      const replay = this.replay(spell, recent);
+      if (fromNs >= (this.replays.get(cause)?.fromNs ?? fromNs)) this.replays.set(cause, replay);
+      this.findings.add(this.occurrenceOf(spell, replay));
       this.reported[cause].add(fromNs, toNs);
       this.reported[cause].keepLatest(SPELLS_KEPT);
     }
     this.examined = this.window.count;
+    this.examinedNs = this.last?.timeNs ?? 0;
     this.hasWaiters = false;
   }
 
@@ -93,6 +104,7 @@ export class PoolContention {
       tasks.filter((task) => waitNs(task) >= thresholdNs),
       {
         size: this.size(),
+        cores: this.last?.cores ?? Infinity,
         thresholdNs,
         firstStartNs: Math.min(this.firstStartNs, ...outstanding.map((task) => task.startNs)),
         reported: this.reported,
@@ -115,7 +127,6 @@ export class PoolContention {
     const tasks = continued ? recent.filter(belongs) : [...new Set(holders.concat(waiters))];
     const busyShare = cause === 'dns-limit' ? 1 : Math.max(0.25, Math.min(1, occupancy(spell, this.size())));
     replay.add(tasks, this.load.within(replay.fromNs, toNs), busyShare);
-    if (fromNs >= (this.replays.get(cause)?.fromNs ?? fromNs)) this.replays.set(cause, replay);
     return replay;
   }
 

@@ -38,7 +38,10 @@ class ImaginedPool {
   private readonly threads: Threads;
   private readonly lookupThreads: Threads;
 
-  constructor(readonly size: number) {
+  constructor(
+    readonly size: number,
+    private readonly isReal: boolean,
+  ) {
     this.threads = new Threads(size);
     this.lookupThreads = new Threads(dnsThreads(size));
   }
@@ -46,11 +49,15 @@ class ImaginedPool {
   replay(tasks: readonly TaskSpan[], slowdown: number): void {
     const { threads, lookupThreads } = this;
     for (const { name, submitNs, startNs, endNs } of tasks) {
-      // Lookups wait in a queue of their own, and hold up nothing else while they do.
-      const own = name.kind === 'dns' ? lookupThreads : threads;
-      const fromNs = Math.max(submitNs, own.firstFreeNs);
-      const toNs = fromNs + (endNs - startNs) * slowdown;
-      own.occupyFirstUntil(toNs);
+      const isLookup = name.kind === 'dns';
+      const threadNs = Math.max(submitNs, threads.firstFreeNs);
+      const freeNs = isLookup ? Math.max(threadNs, lookupThreads.firstFreeNs) : threadNs;
+      // No task waits longer than it really did, which keeps small errors from adding up over a long spell.
+      const fromNs = this.isReal ? startNs : Math.min(freeNs, startNs);
+      const toNs = fromNs + (endNs - startNs) * (this.isReal ? 1 : slowdown);
+      if (isLookup) lookupThreads.occupyFirstUntil(toNs);
+      // A lookup that waits for another holds up nothing else.
+      if (freeNs === threadNs) threads.occupyFirstUntil(toNs);
       this.waits.add(Math.round(fromNs - submitNs));
       this.latencies.add(Math.round(toNs - submitNs));
     }
@@ -69,7 +76,7 @@ export class PoolReplay {
     readonly fromNs: number,
   ) {
     this.pools = [...new Set([1, 2, 4, 8].map((factor) => Math.min(MAX_POOL_SIZE, size * factor)))].map(
-      (each) => new ImaginedPool(each),
+      (each) => new ImaginedPool(each, each === size),
     );
   }
 
@@ -85,7 +92,7 @@ export class PoolReplay {
       pool.replay(inOrder, (1 - share + (share * crowding(pool.size)) / crowding(this.size)) / busyShare);
   }
 
-  /** The real size comes first among the estimates. */
+  /** The first estimate is for the real size, and is measured. */
   conclude(cause: Finding['cause']): Pick<Finding, 'estimates' | 'limitedByCores'> {
     const { load } = this;
     if (!load) return {};

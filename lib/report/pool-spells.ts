@@ -20,6 +20,7 @@ export interface Spell {
 
 export interface SpellSearch {
   size: number;
+  cores: number;
   thresholdNs: number;
   /** No task is known to have run before this, as when a range begins inside a spell. */
   firstStartNs: number;
@@ -80,6 +81,14 @@ export function occupancy(spell: Spell, threads: number): number {
   );
 }
 
+/** A task can also wait because the whole process was stopped. */
+function isSaturation(spell: Spell, { size, cores, reported }: SpellSearch): boolean {
+  const { length } = spell.holders;
+  if (length > 0 && reported[spell.cause].meets(spell.fromNs, spell.toNs)) return true;
+  // Threads are idle between tiny tasks, and those beyond the cores may not even get to take one.
+  return occupancy(spell, size) >= 0.5 || length > 8 * size || (length > size && occupancy(spell, cores) >= 1);
+}
+
 export function findSpells(waiters: readonly TaskSpan[], search: SpellSearch): Spell[] {
   const { size } = search;
   const lookups = spellsOf('dns-limit', waiters.filter(isLookup), search);
@@ -90,9 +99,7 @@ export function findSpells(waiters: readonly TaskSpan[], search: SpellSearch): S
     waiters.filter((waiter) => !explained.has(waiter)),
     search,
   );
-  // A task can also wait because the whole process was stopped. A flood of tiny tasks leaves threads
-  // idle between them, but is saturation all the same.
-  return [...limited, ...others.filter((spell) => occupancy(spell, size) >= 0.5 || spell.holders.length > 8 * size)];
+  return [...limited, ...others.filter((spell) => isSaturation(spell, search))];
 }
 
 /** Largest first. */

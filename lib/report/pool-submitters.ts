@@ -4,6 +4,7 @@ import type { Stack, TaskName, TaskRecord } from '../analysis/observer';
 import { spanOf, type TaskSpan } from './task-window';
 
 const SAMPLES_KEPT = 64;
+const NEIGHBOURS = 5;
 
 const runNs = (task: TaskSpan): number => task.endNs - task.startNs;
 const reachesProgram = (stack: Stack | undefined): boolean => stack?.some((frame) => !isRuntime(frame)) === true;
@@ -35,7 +36,13 @@ export class Submitters {
     const leastNs = shortestThatMatters(tasks) / 2;
     const isTelling = (task: TaskSpan): boolean => runNs(task) >= leastNs && reachesProgram(task.stack);
     const own = tasks.filter(isTelling);
-    const alike = own.length > 0 ? own : (this.sampled.get(tasks[0].name) ?? []).filter(isTelling);
+    // Only the first tasks of a burst are sampled, so those submitted nearest in time speak for the rest.
+    const { name, submitNs } = tasks[tasks.length >> 1];
+    const distanceNs = (task: TaskSpan): number => Math.abs(task.submitNs - submitNs);
+    const others = (this.sampled.get(name) ?? [])
+      .filter(isTelling)
+      .sort((left, right) => distanceNs(left) - distanceNs(right));
+    const alike = own.length > 0 ? own : others.slice(0, NEIGHBOURS);
     return blame(
       alike.map((task) => ({ stack: task.stack ?? [], weight: runNs(task) })),
       false,

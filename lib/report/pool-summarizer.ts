@@ -69,6 +69,7 @@ export class PoolSummarizer implements PoolObserver {
   }
 
   end(): void {
+    this.contention.end();
     for (const task of this.last?.outstanding ?? []) {
       if (task.poolThread < 0) this.wait.add(task.waitNs);
     }

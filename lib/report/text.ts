@@ -80,7 +80,8 @@ function findingsLines(report: Report, style: Style): string[] {
   const { findings, loops } = report;
   if (findings.length === 0) {
     const threshold = formatDuration(loops[0]?.stallThresholdNs);
-    const pool = report.pools.length > 0 ? ', and the thread pool kept no task waiting that long' : '';
+    const waitedLong = report.pools.some(({ wait }) => (wait?.maxNs ?? 0) >= loops[0]?.stallThresholdNs);
+    const pool = report.pools.length > 0 && !waitedLong ? ', and the thread pool kept no task waiting that long' : '';
     return [`${style('green', 'No findings.')} No stall reached ${threshold}${pool}.`, ''];
   }
   const rest = findings.length - MOST_FINDINGS;

@@ -166,10 +166,10 @@ class V8Probes final : public Probes {
         std::ranges::any_of(stack, [](const Frame& frame) { return frame.function == "processTicksAndRejections"; });
     if (under_ticks && !in_microtasks) drains_.BeginTickDrain(true);
     const auto async_id = static_cast<uint64_t>(std::max(0.0, node::AsyncHooksGetExecutionAsyncId(isolate_)));
+    const uint64_t where = uint64_t{in_microtasks} | uint64_t{under_ticks} << 1 | uint64_t{stacks_.is_entering()} << 2;
     host_.Record({Tag::kProbe,
                   time_ns,
-                  {late_ns, uint64_t{in_microtasks} | uint64_t{under_ticks} << 1, async_id, drains_.jobs(),
-                   drains_.checkpoints(), drains_.native_calls(), moved_ns},
+                  {late_ns, where, async_id, drains_.jobs(), drains_.checkpoints(), drains_.native_calls(), moved_ns},
                   {},
                   stack});
     return std::ranges::any_of(stack, [](const Frame& frame) { return !frame.file.starts_with("node:"); });

@@ -96,14 +96,15 @@ void Profiler::RecordSamples(const v8::CpuProfile& profile, uint64_t until_ns) {
   const int64_t offset_ns = std::abs(gap_ns) < 1'000'000'000 ? 0 : gap_ns;
   // V8 adds a sample at each deoptimization, which stands for no time. Only its ticks count as hits.
   std::unordered_map<const v8::CpuProfileNode*, uint64_t> sample_counts;
-  for (int index = 0; index < profile.GetSamplesCount(); index++) sample_counts[profile.GetSample(index)]++;
-  std::vector<Frame> stack;
-  const uint64_t from_ns = recorded_until_ns_;
+  std::vector<std::pair<uint64_t, const v8::CpuProfileNode*>> samples;
   for (int index = 0; index < profile.GetSamplesCount(); index++) {
     const uint64_t time_ns = profile.GetSampleTimestamp(index) * 1000 + offset_ns;
-    if (time_ns <= from_ns || time_ns + 1000 > until_ns) continue;
+    if (time_ns <= recorded_until_ns_ || time_ns + 1000 > until_ns) continue;
+    sample_counts[samples.emplace_back(time_ns, profile.GetSample(index)).second]++;
+  }
+  std::vector<Frame> stack;
+  for (auto [time_ns, node] : samples) {
     recorded_until_ns_ = std::max(recorded_until_ns_, time_ns);
-    const auto* node = profile.GetSample(index);
     const uint64_t count = sample_counts[node], hits = std::min<uint64_t>(node->GetHitCount(), count);
     const uint64_t interval_us = WasAskedFor(time_ns) ? 1 : kIntervalUs * hits / count;
     if (interval_us == 0) continue;

@@ -31,6 +31,20 @@ void DropSourcesContent(std::string& json) {
   json = std::move(kept.append(json, from));
 }
 
+// An interrupt that is served as a function is entered has the position of its parameters.
+bool IsAtParameters([[maybe_unused]] v8::Isolate* isolate, [[maybe_unused]] v8::Local<v8::StackFrame> frame) {
+#if V8_MAJOR_VERSION >= 13
+  if (frame->IsWasm()) return false;
+  const int position = frame->GetSourcePosition();
+  const auto source = frame->GetScriptSource();
+  if (source.IsEmpty() || position < 0 || position >= source->Length()) return false;
+  const v8::String::ValueView view(isolate, source);
+  return (view.is_one_byte() ? view.data8()[position] : view.data16()[position]) == '(';
+#else
+  return false;
+#endif
+}
+
 }  // namespace
 
 std::string_view PublicScriptName(std::string_view name) {
@@ -47,6 +61,7 @@ void RecordOverhead(ProbeHost& host, uint64_t start_ns) {
 std::span<const Frame> StackReader::Read(int most_frames) {
   frames_.clear();
   texts_.clear();
+  is_entering_ = false;
   if (!isolate_->InContext()) return frames_;
   const uint64_t start_ns = uv_hrtime();
   const v8::HandleScope scope(isolate_);
@@ -57,6 +72,7 @@ std::span<const Frame> StackReader::Read(int most_frames) {
     const auto frame = stack->GetFrame(isolate_, index);
     frames_.push_back({Keep(frame->GetFunctionName()), PublicScriptName(Keep(frame->GetScriptName())),
                        static_cast<uint32_t>(frame->GetLineNumber()), static_cast<uint32_t>(frame->GetColumn())});
+    if (index == 0) is_entering_ = IsAtParameters(isolate_, frame);
     if (scripts_seen_.size() < kMaxScriptsSeen && scripts_seen_.insert(frame->GetScriptId()).second) {
       RecordSourceMap(frame, frames_.back().file);
     }

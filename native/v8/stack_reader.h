@@ -19,6 +19,8 @@ class StackReader {
 
   // Innermost first. Valid until the next call.
   std::span<const Frame> Read(int most_frames);
+  // Whether the innermost function of that stack was only just being entered. Known from Node 24.
+  bool is_entering() const { return is_entering_; }
 
  private:
   std::string_view Keep(v8::Local<v8::String> text);
@@ -29,6 +31,7 @@ class StackReader {
   std::vector<Frame> frames_;
   std::deque<std::string> texts_;
   std::unordered_set<int> scripts_seen_;
+  bool is_entering_ = false;
 };
 
 // Owns up to the time since `start_ns`, if it is enough to matter, so that it makes no stall.
