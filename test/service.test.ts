@@ -11,14 +11,13 @@ async function underLoad(faults: string[]) {
   const env = { LD_PRELOAD: SYSTEM_FAULTS, UPSTREAM: 'slow.invalid' };
   const { printed, finished } = start([CLI, 'record', '-o', file, '--', ...server], { env });
   const [url] = await printed(/http:\S+/);
-  const { errors, non2xx } = await autocannon({
-    url: `${url}/products/1`,
-    connections: 4,
-    duration: 2.5,
-    sampleInt: 100,
-  });
+  const load = (duration) => autocannon({ url: `${url}/products/1`, connections: 4, duration, sampleInt: 100 });
+  const setOff = async () => (await (await fetch(`${url}/faults`)).json()).setOff;
+  const rounds = [await load(2.5)];
+  // However slow the machine, a fault has run its course twice when it is set off for the third time.
+  while (faults.length > 0 && rounds.length < 30 && (await setOff()) < 3) rounds.push(await load(1));
   await fetch(`${url}/shutdown`, { method: 'POST' });
-  expect({ errors, non2xx }).toEqual({ errors: 0, non2xx: 0 });
+  for (const round of rounds) expect(round).toMatchObject({ errors: 0, non2xx: 0 });
   return { file, ...(await finished) };
 }
 

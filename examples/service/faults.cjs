@@ -43,7 +43,7 @@ module.exports = {
   timers: () => {
     function expireSession(id) {
       let checksum = id;
-      for (let round = 0; round < 3000; round++) checksum = (checksum * 33 + round) % 65_521;
+      for (let round = 0; round < 6000; round++) checksum = (checksum * 33 + round) % 65_521;
       return checksum;
     }
     return () => {

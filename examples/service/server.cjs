@@ -31,6 +31,8 @@ app.get('/products/:id', async (request, response) => {
   response.json({ id: request.params.id, name: 'Anvil', descriptionLength: template.length });
 });
 
+app.get('/faults', (_request, response) => response.json({ setOff: turn }));
+
 app.post('/shutdown', (_request, response) => {
   response.end(() => process.exit());
 });
