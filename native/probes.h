@@ -11,6 +11,10 @@ namespace loopscope {
 // to what addon.cc exports.
 constexpr uint32_t kAddonAbi = 1;
 
+// Each sample wakes a thread, which is most of the profiler's cost. This gives a 50 ms stall three,
+// and does not keep step with a program's timers.
+constexpr int kSampleIntervalUs = 17'000;
+
 enum class DrainQueue : uint8_t { kNextTick, kPromise };
 
 struct CpuUsage {

@@ -92,3 +92,22 @@ test('a scavenge that waits for its helpers through a whole stall is the cause',
   evidence.pauses.push({ type: 'gc', kind: 'minor', startNs: MS, durationNs: 97 * MS, runningNs: 2 * MS });
   expect(diagnoseWith(evidence).cause).toBe('gc');
 });
+
+test('a starving job that only one probe saw is the culprit', () => {
+  const evidence = withUsage([0, 0, 0, 0], [100, 100, 0, 0]);
+  const queue = {
+    function: 'processTicksAndRejections',
+    file: 'node:internal/process/task_queues',
+    line: 1,
+    column: 1,
+    depth: 1,
+  };
+  const job = { function: 'retry', file: '/app/main.js', line: 1, column: 1, depth: 2, caller: queue };
+  for (let ms = 5; ms < 100; ms += 10) {
+    const counts = { asyncId: ms, jobs: 0, checkpoints: 0, nativeCalls: 0 };
+    const stack = ms === 45 ? job : queue;
+    evidence.probes.push({ timeNs: ms * MS, lateNs: 1, movedNs: 1, underTicks: true, ...counts, stack });
+    evidence.samples.push({ timeNs: ms * MS, stack: queue });
+  }
+  expect(diagnoseWith(evidence)).toMatchObject({ cause: 'nexttick-starvation', culprit: { function: 'retry' } });
+});

@@ -300,7 +300,7 @@ test('a deoptimization is not a sample of running time', async () => {
   const [{ startNs, durationNs }] = ofType(await eventsOf(file), 'stall').filter(({ phase }) => phase === 'timers');
   const within = samples.filter(([timeNs]) => timeNs >= startNs && timeNs <= startNs + durationNs);
   expect(within.length).toBeGreaterThan(0);
-  expect(within.reduce((sum, [, intervalNs]) => sum + intervalNs, 0)).toBeLessThan(durationNs + 25 * MS);
+  expect(within.reduce((sum, [, intervalNs]) => sum + intervalNs, 0)).toBeLessThan(durationNs + 40 * MS);
 });
 
 test("a stall's time is split, and its drains and pauses are in the trace", async () => {

@@ -7,6 +7,8 @@ export interface WeightedStack {
   weight: number;
 }
 
+export const evenly = (stacks: readonly Stack[]): WeightedStack[] => stacks.map((stack) => ({ stack, weight: 1 }));
+
 export interface Blame {
   culprit?: Frame;
   /** The weightiest stack that leads through the culprit. */

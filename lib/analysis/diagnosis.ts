@@ -2,13 +2,13 @@
 import type { Frame, Phase, StallCause } from '../events';
 import { MS } from '../units';
 import { type Activity, mainActivity } from './activity';
-import { blame, blameJob, heaviest, type WeightedStack } from './culprit';
+import { type Blame, blame, blameJob, evenly, heaviest } from './culprit';
 import { type Evidence, totalWithin } from './evidence';
 import { isRuntime } from './frames';
 import type { Stack } from './observer';
 import type { StackResolver } from './stack-resolver';
 import { ownTimeNs, splitTime, type TimeSplit } from './time-split';
-import { pauseTriggers, SAMPLE_NS, trustedStacks } from './trusted-stacks';
+import { pauseTriggers, probed, SAMPLE_NS, trustedStacks } from './trusted-stacks';
 
 export interface Diagnosis {
   cause: StallCause;
@@ -97,6 +97,12 @@ function causeOf(suspect: Suspect, activity: Activity, stacks: readonly Stack[])
   return !suspect.isProfiled && keepsReading(suspect.evidence, activity) ? 'sync-io' : activity.kind;
 }
 
+/** A short stall's few samples may all fall between two jobs. Then one probe inside a job is enough. */
+function blameStarvation(suspect: Suspect, { fromNs, toNs }: Activity, stacks: readonly Stack[]): Blame {
+  const found = blameJob(evenly(stacks));
+  return found.culprit ? found : blameJob(evenly([...stacks, ...probed(suspect, fromNs, toNs)]));
+}
+
 export function diagnose(suspect: Suspect): Diagnosis {
   const { evidence, startNs, endNs, thresholdNs } = suspect;
   const isWithin = (item: { timeNs: number }): boolean => item.timeNs > startNs && item.timeNs <= endNs;
@@ -113,16 +119,16 @@ export function diagnose(suspect: Suspect): Diagnosis {
   if (cause === 'sync-io' && wasOutsideJavaScript) return { cause: 'unknown', stack: [] };
   if (cause === 'long-callback' && !wasWatched) return { cause: 'unknown', stack: [] };
 
-  const weighted = (cause === 'gc' ? trustedStacks(suspect, startNs, endNs) : stacks).map(
-    (stack): WeightedStack => ({ stack, weight: 1 }),
-  );
+  const weighted = evenly(cause === 'gc' ? trustedStacks(suspect, startNs, endNs) : stacks);
   if (cause === 'gc') weighted.push(...pauseTriggers(suspect, startNs, endNs));
   const isOnePiece = cause === 'long-callback' || cause === 'sync-io';
   // A few samples from one end of a stall say nothing of the rest. A hang's come later.
   const expected = Math.min(200, ownTimeNs(evidence, activity.fromNs, activity.toNs) / SAMPLE_NS);
   const isThin = isOnePiece && !suspect.ongoing && stacks.length < expected / 4;
   const isStarvation = cause === 'promise-starvation' || cause === 'nexttick-starvation';
-  const { culprit, stack } = isStarvation ? blameJob(weighted) : blame(isThin ? [] : weighted, !isOnePiece);
+  const { culprit, stack } = isStarvation
+    ? blameStarvation(suspect, activity, stacks)
+    : blame(isThin ? [] : weighted, !isOnePiece);
   const isCounted = cause === activity.kind && activity.count > 0;
   return {
     cause,

@@ -2,7 +2,7 @@
 // function to its caller when it is inlined or in a builtin with no frame. Probes see every frame,
 // but only while JavaScript runs.
 import { MS } from '../units';
-import { blame, type WeightedStack } from './culprit';
+import { blame, evenly, type WeightedStack } from './culprit';
 import { type Evidence, totalWithin } from './evidence';
 import { isUsers } from './frames';
 import type { Stack } from './observer';
@@ -14,7 +14,8 @@ interface Witnesses {
   stacks: StackResolver;
 }
 
-export const SAMPLE_NS = 10 * MS;
+/** The addon's kSampleIntervalUs. */
+export const SAMPLE_NS = 17 * MS;
 const SAMPLE_ROUNDING_NS = 1000;
 /** Running JavaScript serves an interrupt within microseconds. Later, it has left the native call that was to blame. */
 const TIMELY_NS = 0.15 * MS;
@@ -39,7 +40,7 @@ function whereTimeWent(stack: Stack, isEntering: boolean): Stack {
 }
 
 /** None unless the probes saw most of the time. */
-function probed({ evidence, stacks }: Witnesses, fromNs: number, toNs: number): Stack[] {
+export function probed({ evidence, stacks }: Witnesses, fromNs: number, toNs: number): Stack[] {
   const probes = evidence.probes.filter(({ timeNs }) => timeNs >= fromNs && timeNs <= toNs);
   const timely = probes.filter((probe) => probe.movedNs <= TIMELY_NS);
   const unseenNs = Math.max(0, toNs - (probes.at(-1)?.timeNs ?? fromNs) - 10 * MS - (toNs - fromNs) / 32);
@@ -54,12 +55,7 @@ function probed({ evidence, stacks }: Witnesses, fromNs: number, toNs: number): 
 
 /** Whether the probes found the time in a function that the samples' culprit calls, or where those name none. */
 function seeDeeper(probes: readonly Stack[], samples: readonly Stack[]): boolean {
-  const [inner, outer] = [probes, samples].map((stacks) =>
-    blame(
-      stacks.map((stack) => ({ stack, weight: 1 })),
-      false,
-    ),
-  );
+  const [inner, outer] = [probes, samples].map((stacks) => blame(evenly(stacks), false));
   const depthOf = (frame: typeof inner.culprit): number =>
     inner.stack.findIndex((each) => each.function === frame?.function && each.file === frame.file);
   if (!inner.culprit) return false;

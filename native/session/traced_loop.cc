@@ -279,7 +279,7 @@ void TracedLoop::RecordDrain(DrainQueue queue, uint64_t start_ticks, bool partia
 // A sample takes up to one interval to reach a profile, and a harvest before then loses it. A long
 // system call has just one sample, taken as it returns, which is often the very end of its stall.
 bool TracedLoop::AwaitsSamples() const {
-  return is_profiling_ && uv_hrtime() < recording_->settle_wanted_ns + 15 * kMs;
+  return is_profiling_ && uv_hrtime() < recording_->settle_wanted_ns + kSampleIntervalUs * 1000ULL + 5 * kMs;
 }
 
 void TracedLoop::Service(bool is_prompt) {

@@ -12,7 +12,6 @@
 namespace loopscope {
 namespace {
 
-constexpr int kIntervalUs = 10'000;
 // The reader's limit. V8 takes 255 frames, but then adds the functions that were inlined into them.
 constexpr size_t kMaxFrames = 1024;
 
@@ -23,7 +22,7 @@ std::string_view Name(const char* text) { return std::string_view(text).substr(0
 Profiler::Profiler(v8::Isolate* isolate, ProbeHost& host)
     : isolate_(isolate), host_(host), profiler_(v8::CpuProfiler::New(isolate)) {
   const uint64_t start_ns = uv_hrtime();
-  profiler_->SetSamplingInterval(kIntervalUs);
+  profiler_->SetSamplingInterval(kSampleIntervalUs);
   profiler_->SetUsePreciseSampling(false);
   StartPair();
   recorded_until_ns_ = uv_hrtime();
@@ -106,7 +105,7 @@ void Profiler::RecordSamples(const v8::CpuProfile& profile, uint64_t until_ns) {
   for (auto [time_ns, node] : samples) {
     recorded_until_ns_ = std::max(recorded_until_ns_, time_ns);
     const uint64_t count = sample_counts[node], hits = std::min<uint64_t>(node->GetHitCount(), count);
-    const uint64_t interval_us = WasAskedFor(time_ns) ? 1 : kIntervalUs * hits / count;
+    const uint64_t interval_us = WasAskedFor(time_ns) ? 1 : kSampleIntervalUs * hits / count;
     if (interval_us == 0) continue;
     stack.clear();
     for (; node->GetParent() && stack.size() < kMaxFrames; node = node->GetParent()) {
