@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { beforeAll, expect, test } from 'vitest';
-import { blame } from '../lib/analysis/culprit';
+import { blame, evenly } from '../lib/analysis/culprit';
 import { Histogram } from '../lib/analysis/histogram';
 import { Periods } from '../lib/report/periods';
 import { PoolReplay } from '../lib/report/pool-replay';
@@ -51,10 +51,7 @@ test("a culprit is on the stack in most samples, and is never one of Node's", ()
   });
   fc.assert(
     fc.property(fc.array(fc.array(frame, { maxLength: 4 })), (stacks) => {
-      const { culprit } = blame(
-        stacks.map((stack) => ({ stack, weight: 1 })),
-        false,
-      );
+      const { culprit } = blame(evenly(stacks), false);
       fc.pre(culprit !== undefined);
       const holding = stacks.filter((stack) =>
         stack.some((each) => each.function === culprit.function && each.file === culprit.file),
