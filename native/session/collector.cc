@@ -54,7 +54,7 @@ uint64_t Collector::Prepare(bool wants_pool) {
     pool::TakePeakQueued();
     has_pool_ = pool::StartTracing();
   }
-  for (TracedLoop* loop : loops_) loop->Visit(timebase_, timebase_.now().ns);
+  for (TracedLoop* loop : loops_) loop->Visit(timebase_, due_ns_);
   return timebase_.now().ns;
 }
 
@@ -87,21 +87,22 @@ void Collector::Leave(TracedLoop& loop) {
   if (!loops_.empty()) return;
   if (std::exchange(has_pool_, false)) pool::StopTracing();
   generation_++;
+  due_ns_ = UINT64_MAX;
   changed_.notify_all();
 }
 
 void Collector::Run(uint64_t generation) {
   auto lock = Lock();
-  for (uint64_t due_ns = uv_hrtime(); generation_ == generation;) {
-    Visit(due_ns);
+  while (generation_ == generation) {
+    Visit();
     uint64_t pause_ns = kLongestPauseNs;
     for (TracedLoop* loop : loops_) pause_ns = std::min(pause_ns, PauseFor(loop->recording()));
-    due_ns = uv_hrtime() + pause_ns;
+    due_ns_ = uv_hrtime() + pause_ns;
     changed_.wait_for(lock, std::chrono::nanoseconds(pause_ns), [&] { return generation_ != generation; });
   }
 }
 
-void Collector::Visit(uint64_t due_ns) {
+void Collector::Visit() {
   timebase_.Advance();
   const uint64_t now_ns = timebase_.now().ns;
   const bool refill = now_ns >= refilled_ns_ + kRefillNs;
@@ -119,7 +120,7 @@ void Collector::Visit(uint64_t due_ns) {
   }
   for (TracedLoop* loop : loops_) {
     if (refill) loop->submitter().Refill();
-    loop->Visit(timebase_, due_ns);
+    loop->Visit(timebase_, due_ns_);
     const bool is_due = loop->IsChunkDue(now_ns);
     if (is_due) loop->Publish(now_ns, nullptr, StreamEnd::kOpen);
     if (is_due || pool_has_news) loop->WakeReceivers(pool_has_news);
@@ -132,7 +133,7 @@ void Collector::CatchUp(TracedLoop& loop) {
     uv_sleep(1);
   timebase_.Advance();
   if (has_pool_) pool_.Drain(timebase_);
-  loop.Visit(timebase_, timebase_.now().ns);
+  loop.Visit(timebase_, due_ns_);
 }
 
 void Collector::Publish(TracedLoop& loop, const Subscription* ending, StreamEnd end) {
@@ -175,7 +176,7 @@ void Collector::FinishAtExit() {
       PublishPool(nullptr, StreamEnd::kExit);
     }
     for (TracedLoop* loop : loops_) {
-      loop->Visit(timebase_, timebase_.now().ns);
+      loop->Visit(timebase_, due_ns_);
       loop->Publish(timebase_.now().ns, nullptr, StreamEnd::kExit);
     }
   }

@@ -44,7 +44,7 @@ class Collector {
  private:
   Collector() = default;
   void Run(uint64_t generation);
-  void Visit(uint64_t due_ns);
+  void Visit();
   void PublishPool(const Subscription* ending, StreamEnd end);
   void FinishAtExit();
   template <typename Visitor>
@@ -53,6 +53,8 @@ class Collector {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<TracedLoop*> loops_;
+  // When the thread should next wake. After a freeze, a loop that exits may well visit before it does.
+  uint64_t due_ns_ = UINT64_MAX;
   uint64_t generation_ = 0;  // A thread runs until this changes.
   bool has_exit_handler_ = false;
   Timebase timebase_;

@@ -188,6 +188,8 @@ void TracedLoop::BeginTickDrain() {
 void TracedLoop::Visit(const Timebase& timebase, uint64_t due_ns) {
   Recording& state = *recording_;
   const uint64_t now_ns = timebase.now().ns;
+  // Lateness counts once, for whichever thread visits first.
+  due_ns = std::min(now_ns, std::max(due_ns, std::exchange(state.visited_ns, now_ns)));
   state.encoder.set_stall_threshold_ns(state.stall_threshold_ns);
   state.encoder.Drain(state.log, timebase, state.watchdog.CheckSleep(now_ns, due_ns));
   if (const auto waited_ns = markers_->WaitedNs()) state.encoder.AssumeWaited(*waited_ns, now_ns);

@@ -27,6 +27,7 @@ struct Recording {
 
   // Under the collector's mutex.
   uint64_t sealed_ns;
+  uint64_t visited_ns = UINT64_MAX;
   uint64_t stall_threshold_ns = UINT64_MAX;
   uint64_t chores_asked_ns = 0;
   uint64_t settle_asked_ns = 0;
